@@ -19,7 +19,7 @@ widths = None  # channels of the network's first stage, such as [8,32]; by defau
 from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
 from oodpaper.book.beyond import describe_sweep, describe_swept, open_chapter, sweep_rows
 from oodpaper.report import answers, beyond_tables, standings, sweeps
-from oodpaper.report.figures import beyond as figures
+from oodpaper.report.figures import sweeps as figures
 from oodpaper.report.prose import counted
 from oodpaper.report.wins import TABLE_1
 from oodpaper.study import beyond
@@ -105,6 +105,32 @@ show_table(
 )
 
 # %% [markdown]
+# ## Where they happen
+#
+# The first figure's mean over the OOD sets hides a flip that only one of them has. So here each set
+# has its own curve, for the *gap* between the two families: the better of Mahalanobis and POD, less
+# the better of MSP and ODIN.
+
+# %%
+show_figure(
+    figures.gap_curves(four),
+    "The gap between the families on each OOD set",
+    f"Above the line a distance detector is the best of the four. Bands are as before. {stamp}",
+)
+if (turns := sweeps.turns(four)).empty:
+    say(f"No match-up flips by more than {standings.NARROW:g} points on every seed.")
+else:
+    show_table(
+        beyond_tables.turns_table(turns),
+        "Each reversal",
+        f"""
+        The two points of the axis between which a lead changes hands, by more than
+        {standings.NARROW:g} points on every seed. A match-up may reverse more than once. {stamp}
+        """,
+        csv=turns,
+    )
+
+# %% [markdown]
 # ## Does the network matter as much as the data?
 #
 # The paper puts the inconsistency down to the datasets and the amount of data. But Mahalanobis and
@@ -119,20 +145,46 @@ show_table(
     "How far each detector moves",
     f"""
     The span, in AUROC points. In brackets, where there are several seeds, is the standard deviation
-    over them at one point; a span of about twice that is what noise alone would give. {stamp}
+    over them at one point; noise alone can give a span of up to about twice that. {stamp}
     """,
     csv=sweeps.movement(rows).reset_index(),
 )
 
 # %%
-lines = [
-    "What decides the winner is the gap between the families: the better of Mahalanobis and POD, "
-    "less the better of MSP and ODIN. Its range, in AUROC points:",
-    "",
-]
+lines = ["What decides the winner is the gap between the families. Its range, in AUROC points:", ""]
 for axis, (along, across) in sweeps.gap_spans(four).iterrows():
     lines.append(
         f"- {sweeps.AXES[axis]}: {along:.1f} along the axis with the OOD set fixed, against "
         f"{across:.1f} across the OOD sets with the network fixed."
     )
 say("\n".join(lines))
+
+# %% [markdown]
+# ## Among networks of equal accuracy
+#
+# A span mixes two things. A better classifier may well be a better detector, and that is no
+# inconsistency, since anyone can see the accuracy. What nobody can see without OOD images is how
+# two equally accurate networks differ. So we take every network that was trained on all the data,
+# fit each detector's AUROC with a line in the accuracy, and measure the scatter about that line.
+#
+# We chose this measure after we had seen the spans of the `cpu` profile's seed 0, and of its Figure
+# 6. The table therefore also gives each seed by itself, where there are several.
+
+# %%
+same_data = sweeps.on_network_axes(four)
+show_figure(
+    figures.accuracy_scatter(same_data),
+    "AUROC against accuracy",
+    f"""
+    Each detector has a mark for each of {counted(same_data["recipe"].nunique(), "network")}, and a
+    least-squares line. {stamp}
+    """,
+)
+show_table(
+    beyond_tables.equal_accuracy_table(same_data),
+    "Scatter at equal accuracy",
+    f"""
+    The standard deviation about the line, in AUROC points, as a mean over the OOD sets. It includes
+    any bend that a line misses. {stamp}
+    """,
+)

@@ -43,4 +43,7 @@ def swept(axes, **options):
     """Rows of a sweep on one OOD set. Each axis has a `truth` with an entry for each point."""
     parts = [simulated(truth, **options).assign(axis=axis) for axis, truth in axes.items()]
     rows = pd.concat(parts, ignore_index=True)
-    return rows.assign(value=rows["ood"].str[3:].astype(int) + 1, ood="far")
+    value = rows["ood"].str[3:].astype(int) + 1
+    recipe = rows["axis"] + value.astype(str) + "-seed" + rows["seed"].astype(str)
+    accuracy = (50.0 + 10 * value).where(rows["method"] == "msp")
+    return rows.assign(value=value, ood="far", recipe=recipe, accuracy=accuracy)

@@ -119,11 +119,10 @@ def later_detectors(rows: pd.DataFrame) -> Answer:
 def flips(rows: pd.DataFrame) -> Answer:
     """From `sweeps.on_axes`, with at least one axis that changes the network."""
     rows = of_methods(rows, TABLE_1)
-    is_flipped = sweeps.flips(rows)["on_every_seed"]
-    flipped = is_flipped.groupby("axis", sort=False)
+    flipped = sweeps.flips(rows)["on_every_seed"].groupby("axis", sort=False)
     counts = [f"{int(own.sum()) or 'none'} along {_axes([str(axis)])}" for axis, own in flipped]
     counts[0] = counts[0].replace("along", "flips along" if counts[0][:2] == "1 " else "flip along")
-    networks = rows[rows["axis"].isin(sweeps.NETWORK_AXES)]
+    networks = sweeps.on_network_axes(rows)
     span = sweeps.movement(networks)["span"].groupby("method").mean()
     headline = (
         f"Of {flipped.size().max()} match-ups of the paper's detectors, {listing(counts)}. "
@@ -141,6 +140,12 @@ def flips(rows: pd.DataFrame) -> Answer:
         movement = f"On every seed, {claim} along {_axes(list(holds.index[holds]))}{but}."
     else:
         movement = f"Along no axis of the network do {claim} on every seed."
+    if (spread := sweeps.spread_at_equal_accuracy(networks)).notna().all():
+        movement += (
+            " Among networks of equal accuracy, the standard deviation is "
+            f"{spread['mahalanobis']:.1f} points for Mahalanobis, {spread['pod']:.1f} for POD and "
+            f"{spread['msp']:.1f} for MSP."
+        )
     seeds = rows.groupby("axis", sort=False)["seed"].nunique()
     if single := list(seeds.index[seeds == 1]):
         which = "Every axis has" if len(single) == len(seeds) else f"For {_axes(single)} there is"
@@ -148,8 +153,8 @@ def flips(rows: pd.DataFrame) -> Answer:
     return Answer(
         headline,
         "A match-up is two detectors on one OOD set. It flips if each of them, at some point, "
-        f"leads by more than {NARROW:g} points on every seed. {_between_families(is_flipped)} "
-        f"{movement}",
+        f"leads by more than {NARROW:g} points on every seed. "
+        f"{_between_families(sweeps.turns(rows))} {movement}",
     )
 
 
@@ -273,15 +278,15 @@ def _safest_by_seed(rows: pd.DataFrame) -> str:
     return f" Which is the safest depends on the seed: one by one, they name {named(by_seed)}."
 
 
-def _between_families(is_flipped: pd.Series) -> str:
-    flips = is_flipped[is_flipped > 0].reset_index()
-    crossing = flips[flips["first"].isin(DISTANCE) != flips["second"].isin(DISTANCE)]
-    if crossing.empty:
+def _between_families(turns: pd.DataFrame) -> str:
+    was_distance, is_distance = (turns[side].isin(DISTANCE) for side in ("earlier", "later"))
+    to_softmax = was_distance[was_distance != is_distance]
+    if to_softmax.empty:
         return "No flip is between a softmax and a distance detector."
-    counts = crossing.groupby("axis", sort=False).size()
-    along = listing(f"{count} along {_axes([str(axis)])}" for axis, count in counts.items())
-    verb = "is" if len(crossing) == 1 else "are"
-    return f"Of the flips, {along} {verb} between a softmax and a distance detector."
+    return (
+        "Between the two families, more data, training or width hands the lead from a distance "
+        f"detector to a softmax one in {_share_of(to_softmax, 'reversal')}."
+    )
 
 
 def _beaten(rows: pd.DataFrame, compared: pd.DataFrame, retraining: str = "retraining") -> str:

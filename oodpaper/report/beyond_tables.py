@@ -7,7 +7,7 @@ import pandas as pd
 
 from oodpaper.report import honest_tuning, predictors, regret, sweeps, uncertainty
 from oodpaper.report.answers import number
-from oodpaper.report.names import detector_name, pair_name, regime_name
+from oodpaper.report.names import dataset_name, detector_name, pair_name, regime_name
 from oodpaper.report.prose import signed
 from oodpaper.report.standings import of_methods
 from oodpaper.report.tables import Best, mean_and_spread, readable, spread_out
@@ -97,6 +97,26 @@ def flips_table(flips: pd.DataFrame) -> pd.DataFrame:
     table.insert(0, "match-ups", flips.groupby("axis").size())
     table = table.rename(columns=lambda name: name.replace("_", " ").capitalize())
     return table.rename(index=sweeps.AXES).rename_axis("Axis")
+
+
+def turns_table(turns: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        "Ahead": turns["earlier"].map(detector_name),
+        "At": turns["until"].map("{:g}".format),
+        "Overtaken by": turns["later"].map(detector_name),
+        "From": turns["since"].map("{:g}".format),
+    }
+    keys = {"Axis": turns["axis"].map(sweeps.AXES), "OOD": turns["ood"].map(dataset_name)}
+    return pd.DataFrame(keys | columns).set_index(list(keys))
+
+
+def equal_accuracy_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """`spread_at_equal_accuracy` over all networks, then over each seed's if there are several."""
+    parts = {"All networks": rows}
+    if rows["seed"].nunique() > 1:
+        parts |= {f"Seed {seed}": own for seed, own in rows.groupby("seed")}
+    spreads = {title: sweeps.spread_at_equal_accuracy(part) for title, part in parts.items()}
+    return _by_method(pd.DataFrame(spreads))
 
 
 def movement_table(rows: pd.DataFrame) -> pd.DataFrame:

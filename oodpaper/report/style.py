@@ -21,6 +21,14 @@ from oodpaper.report.names import detector_name
 WIDTH = 7.0  # inches
 INK, GREY, LIGHT_GREY = "#222222", "#777777", "#cccccc"
 OOD_COLOUR = "#8B0A50"  # for OOD points and scores; no detector of the paper is as dark
+DATASET_LOOKS: list[dict[str, Any]] = [
+    {"color": "#332288", "marker": "o"},
+    {"color": "#44AA99", "marker": "s"},
+    {"color": "#CC6677", "marker": "^"},
+    {"color": "#999933", "marker": "D"},
+    {"color": "#882255", "marker": "v"},
+    {"color": "#777777", "marker": "P"},
+]
 
 _LOOKS = {
     "msp": ("#0072B2", "o"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import linregress
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
@@ -76,6 +77,37 @@ def test_flips_ask_for_more_and_more_evidence():
     assert found.loc["msp", "mahalanobis"].tolist() == [1, 1, 1]
     assert found.loc["msp", "odin"].tolist() == [1, 0, 0]
     assert found.loc["msp", "pod"].tolist() == [0, 0, 0]
+
+
+def test_a_reversal_lies_between_the_nearest_clear_leads():
+    truth = four([70] * 5, [10] * 5, [80, 75, 70.3, 60, 72], [5] * 5)
+    rows = swept({"width": truth}, images=0)
+    assert sweeps.turns(rows).to_numpy().tolist() == [
+        ["width", "far", "mahalanobis", 2, "msp", 4],
+        ["width", "far", "msp", 4, "mahalanobis", 5],
+    ]
+    rows.loc[(rows["method"] == "mahalanobis") & (rows["seed"] == 2), "auroc"] -= 6
+    assert sweeps.turns(rows).to_numpy().tolist() == [["width", "far", "mahalanobis", 1, "msp", 4]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_match_ups_that_reverse_are_those_that_flip_on_every_seed(seed):
+    truth = four(*np.random.default_rng(seed).normal(70, 3, (4, 5)))
+    rows = swept({"width": truth}, network=0.5, pair=0.5, rng=seed)
+    flipped = sweeps.flips(rows).query("on_every_seed > 0").droplevel(["axis", "ood"]).index
+    reversals = sweeps.turns(rows)[["earlier", "later"]].to_numpy()
+    assert len(flipped) > 0 and set(map(frozenset, reversals)) == set(map(frozenset, flipped))
+
+
+def test_the_spread_at_equal_accuracy_matches_scipys_regression_and_counts_a_network_once():
+    rows = swept({"width": four(*[[60, 70, 75, 90]] * 4)}, pair=3)
+    expected = {}
+    for method, own in rows.groupby("method"):
+        accuracy = 50 + 10 * own["value"]
+        slope_error = linregress(accuracy, own["auroc"]).stderr
+        expected[method] = slope_error * np.sqrt(((accuracy - accuracy.mean()) ** 2).sum())
+    shared = pd.concat([rows, rows.query("value == 2").assign(axis="epochs")])
+    assert sweeps.spread_at_equal_accuracy(shared).to_dict() == pytest.approx(expected)
 
 
 def test_spans_and_the_gap_between_the_families():

@@ -1,6 +1,7 @@
 """The figures of the book's second part."""
 
 from collections.abc import Collection, Mapping
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,9 @@ from oodpaper.report import regret, style
 from oodpaper.report.honest_tuning import ORACLE
 from oodpaper.report.names import dataset_name, detector_name, pair_name, regime_name
 from oodpaper.report.predictors import STATISTICS
-from oodpaper.report.sweeps import AXES
-from oodpaper.report.tables import NOT_RUN
 from oodpaper.report.trial import COMBINED
 
 _WIN, _LOSS = "#0072B2", "#D55E00"
-_DATASET_LOOKS = [("#332288", "o"), ("#44AA99", "s"), ("#CC6677", "^")]
 
 
 def verdict_bars(compared: pd.DataFrame) -> Figure:
@@ -167,41 +165,10 @@ def tuning_gains(gains: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
     return figure
 
 
-def sweep_curves(rows: pd.DataFrame) -> Figure:
-    """The mean AUROC over the OOD sets, in a band from the worst seed to the best."""
-    figure, axes = style.subplots(2, 2, height=5.4, sharey=True)
-    units = {"fraction": "Share of the data", "width": "Channels of the first stage"}
-    for axis, (name, title) in zip(axes, AXES.items(), strict=True):
-        part = rows[rows["axis"] == name]
-        axis.set(title=title, xlabel=units.get(name, "Epochs"))
-        if part.empty:
-            axis.text(0.5, 0.5, NOT_RUN, ha="center", color=style.GREY, transform=axis.transAxes)
-            axis.set_xticks([])
-            continue
-        for method, own in part.groupby("method", sort=False):
-            by_seed = own.pivot_table("auroc", index="value", columns="seed")
-            axis.plot(by_seed.mean(axis=1), **style.point_style(str(method)))
-            band = by_seed.min(axis=1), by_seed.max(axis=1)
-            axis.fill_between(
-                by_seed.index, *band, color=style.colour(str(method)), alpha=0.18, lw=0
-            )
-        values = np.sort(part["value"].unique())
-        axis.set_xscale("log")
-        axis.set_xticks(values, [f"{value:g}" for value in values])
-        axis.minorticks_off()
-    for axis in axes[::2]:
-        axis.set_ylabel("AUROC (%)")
-    style.detector_legend(figure, rows["method"].unique())
-    return figure
-
-
 def gap_scatter(table: pd.DataFrame) -> Figure:
     """The gap between the families against each statistic. Pretrained features are hollow."""
     figure, axes = style.subplots(2, 3, height=5, sharey=True)
-    looks = {
-        name: dict(zip(["color", "marker"], _DATASET_LOOKS[n % len(_DATASET_LOOKS)], strict=True))
-        for n, name in enumerate(table["id"].unique())
-    }
+    looks = dict(zip(table["id"].unique(), cycle(style.DATASET_LOOKS)))
     for axis, (name, title) in zip(axes, STATISTICS.items(), strict=True):
         for (dataset, is_pretrained), part in table.groupby(["id", "is_pretrained"], sort=False):
             look = looks[dataset] | ({"markerfacecolor": "none"} if is_pretrained else {})
