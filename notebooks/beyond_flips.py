@@ -165,10 +165,11 @@ say("\n".join(lines))
 # A span mixes two things. A better classifier may well be a better detector, and that is no
 # inconsistency, since anyone can see the accuracy. What nobody can see without OOD images is how
 # two equally accurate networks differ. So we take every network that was trained on all the data,
-# fit each detector's AUROC with a line in the accuracy, and measure the scatter about that line.
+# of either architecture, fit each detector's AUROC with a line in the accuracy, and measure the
+# scatter about that line.
 #
-# We chose this measure after we had seen the spans of the `cpu` profile's seed 0, and of its Figure
-# 6. The table therefore also gives each seed by itself, where there are several.
+# We chose this measure with hindsight, having seen the `cpu` profile's sweeps for seed 0 and all of
+# its Figure 6. The table therefore also gives each seed by itself, where there are several.
 
 # %%
 same_data = sweeps.on_network_axes(four)

@@ -126,9 +126,9 @@ def flips(rows: pd.DataFrame) -> Answer:
     span = sweeps.movement(networks)["span"].groupby("method").mean()
     headline = (
         f"Of {flipped.size().max()} match-ups of the paper's detectors, {listing(counts)}. "
-        f"On the same data, an axis that changes the network moves the AUROC of Mahalanobis "
-        f"by {span['mahalanobis']:.1f} points, of POD by {span['pod']:.1f} and of MSP by "
-        f"{span['msp']:.1f}, on average."
+        f"{_between_families(sweeps.turns(rows))} On the same data, an axis that changes the "
+        f"network moves the AUROC of Mahalanobis by {span['mahalanobis']:.1f} points, of POD by "
+        f"{span['pod']:.1f} and of MSP by {span['msp']:.1f}, on average."
     )
     if absent := [axis for axis in sweeps.AXES if axis not in set(rows["axis"])]:
         headline += f" Not run: {_axes(absent)}."
@@ -142,7 +142,7 @@ def flips(rows: pd.DataFrame) -> Answer:
         movement = f"Along no axis of the network do {claim} on every seed."
     if (spread := sweeps.spread_at_equal_accuracy(networks)).notna().all():
         movement += (
-            " Among networks of equal accuracy, the standard deviation is "
+            " Among networks of equal accuracy, the AUROC has a standard deviation of "
             f"{spread['mahalanobis']:.1f} points for Mahalanobis, {spread['pod']:.1f} for POD and "
             f"{spread['msp']:.1f} for MSP."
         )
@@ -153,8 +153,7 @@ def flips(rows: pd.DataFrame) -> Answer:
     return Answer(
         headline,
         "A match-up is two detectors on one OOD set. It flips if each of them, at some point, "
-        f"leads by more than {NARROW:g} points on every seed. "
-        f"{_between_families(sweeps.turns(rows))} {movement}",
+        f"leads by more than {NARROW:g} points on every seed. {movement}",
     )
 
 
@@ -284,8 +283,8 @@ def _between_families(turns: pd.DataFrame) -> str:
     if to_softmax.empty:
         return "No flip is between a softmax and a distance detector."
     return (
-        "Between the two families, more data, training or width hands the lead from a distance "
-        f"detector to a softmax one in {_share_of(to_softmax, 'reversal')}."
+        f"In {_share_of(to_softmax, 'reversal')} between a distance and a softmax detector, the "
+        "distance one leads on the side with less data, training or width."
     )
 
 

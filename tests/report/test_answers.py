@@ -107,7 +107,7 @@ def test_flips():
     assert "2 flip along width and none along training length" in answer.headline
     assert "Mahalanobis by 20.5 points, of POD by 10.5 and of MSP by 10.0" in answer.headline
     assert "Not run: training fraction and Figure 6’s length." in answer.headline
-    assert "from a distance detector to a softmax one in none of the 2 reversals" in answer.detail
+    assert "In none of the 2 reversals between a distance and a softmax" in answer.headline
     assert "as MSP along width, but not along training length." in answer.detail
     answer = answers.flips(swept({"epochs": softmax_moves}, seeds=1))
     assert "none flip along training length" in answer.headline
@@ -115,10 +115,10 @@ def test_flips():
     assert "equal accuracy" not in answer.detail  # a line goes through any two networks
     bent = four([60, 70, 80], [0, 0, 0], [75, 60, 45], [50, 56, 50])
     answer = answers.flips(swept({"width": bent}, seeds=1, images=0))
-    assert "to a softmax one in the one reversal" in answer.detail
-    assert "is 0.0 points for Mahalanobis, 4.9 for POD and 0.0 for MSP" in answer.detail  # √24
+    assert "In the one reversal between" in answer.headline
+    assert "of 0.0 points for Mahalanobis, 4.9 for POD and 0.0 for MSP" in answer.detail  # √24
     answer = answers.flips(swept({"width": four([80, 80], [70, 70], [50, 60], [60, 50])}))
-    assert "1 flips along width" in answer.headline and "No flip is between" in answer.detail
+    assert "1 flips along width" in answer.headline and "No flip is between" in answer.headline
 
 
 def gaps(telling):
