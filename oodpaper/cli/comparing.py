@@ -116,17 +116,31 @@ def calibrate(
     images: ImageSet,
     promise: tuple[float, float],
     folder: Path,
-) -> None:
-    """Set every detector's threshold from one shared pass, and save it."""
+) -> list[Path]:
+    """Set every detector's threshold from one shared pass, and save it. Returns the files."""
     detectors = list(result.detectors.values())
     scores = Scorer(model, detectors).score(images, progress=True)
     for detector, row in zip(detectors, scores, strict=True):
         detector.calibration = Calibration.of(row, *promise)
+    saved = []
     for name, detector in result.detectors.items():
+        path = folder / (re.sub(r"[^\w.,=-]", "_", name) + ".safetensors")
         try:
-            detector.save(folder / (re.sub(r"[^\w.,=-]", "_", name) + ".safetensors"))
+            detector.save(path)
+            saved.append(path)
         except TypeError as error:  # a user's class with state that the format cannot hold
             warnings.warn(str(error), stacklevel=1)
+    return saved
+
+
+def warn_of_older_detectors(folder: Path, saved: Sequence[Path]) -> None:
+    """They may be in use, so they are not deleted."""
+    if older := sorted(set(folder.glob("*.safetensors")) - set(saved)):
+        warnings.warn(
+            f"These files in {printable(folder)} are from an earlier run, and keep its fit and "
+            f"threshold: {', '.join(printable(path.name) for path in older)}",
+            stacklevel=1,
+        )
 
 
 def write_results(

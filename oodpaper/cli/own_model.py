@@ -13,7 +13,14 @@ import pandas as pd
 from oodpaper.base.classifier import Classifier
 from oodpaper.base.devices import choose_device, describe_device
 from oodpaper.base.storage import write_bytes
-from oodpaper.cli.comparing import Folders, calibrate, choose_detectors, try_out, write_results
+from oodpaper.cli.comparing import (
+    Folders,
+    calibrate,
+    choose_detectors,
+    try_out,
+    warn_of_older_detectors,
+    write_results,
+)
 from oodpaper.cli.detector_names import BUILT_IN, USUAL, own_class
 from oodpaper.cli.example import example
 from oodpaper.cli.models import load_model
@@ -104,10 +111,12 @@ def compare(options: argparse.Namespace) -> None:
             model, detectors, train=folders.train, test=folders.test, ood=folders.ood
         )
         print(f"\n{result}\n", flush=True)
+        store, saved = options.output / "detectors", []
         try:
             if folders.held_out:
-                calibrate(result, model, folders.held_out, promise, options.output / "detectors")
-                print(f"The calibrated detectors are in {options.output / 'detectors'}")
+                saved = calibrate(result, model, folders.held_out, promise, store)
+                print(f"The calibrated detectors are in {store}")
+            warn_of_older_detectors(store, saved)
         except (ValueError, OSError):
             write_results(result, folders, facts, cautions, options.output)  # so it is not lost
             raise
@@ -134,7 +143,10 @@ def score(options: argparse.Namespace) -> None:
     outcome = "The detector is not calibrated, so none is flagged"
     if detector.calibration:
         rows["is_ood"] = rows["score"] < detector.calibration.threshold
-        outcome = f"Flagged as OOD: {rows['is_ood'].sum():,} ({rows['is_ood'].mean():.1%})"
+        outcome = (
+            f"Flagged as OOD: {rows['is_ood'].sum():,} ({rows['is_ood'].mean():.1%}), by a "
+            f"threshold that allows {100 * detector.calibration.false_alarm:g}% false alarms"
+        )
     write_bytes(options.output, as_csv(rows))
     print(f"Images scored: {len(rows):,}. {outcome}. The rows are in {options.output}")
 

@@ -270,3 +270,14 @@ def test_a_returned_classifier_keeps_its_batch_size():
     promise = ["--calibrate", "test", "--false-alarm", 0.3]
     assert oodpaper("compare", *network, *SETS, "--detectors", "msp", *promise) == 0
     assert oodpaper("score", "comparison/detectors/msp.safetensors", "noise", *network) == 0
+
+
+def test_an_earlier_runs_detectors_are_kept_and_named(capsys):
+    promise = ["--calibrate", "test", "--false-alarm"]
+    assert compare("--detectors", "msp", "energy", *promise, 0.3) == 0
+    assert "earlier run" not in capsys.readouterr().err
+    assert compare("--detectors", "msp", *promise, 0.5) == 0
+    assert "keep its fit and threshold: energy.safetensors\n" in capsys.readouterr().err
+    for name, rate in [("energy", 30), ("msp", 50)]:
+        assert oodpaper("score", f"comparison/detectors/{name}.safetensors", "noise", *NETWORK) == 0
+        assert f"allows {rate}% false alarms" in capsys.readouterr().out
