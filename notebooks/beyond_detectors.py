@@ -99,10 +99,13 @@ show_figure(
 #   by its distance to the mean training feature.
 #
 # These are the published settings, which their authors chose on larger networks than most of ours.
-# Where one does not fit, it shrinks: ViM's subspace of 512 dimensions becomes half of those that
-# the features span, and the number of neighbours is at most a tenth of the training images. The
-# tests check each detector against its equation, and against pytorch-ood {cite:p}`kirchheim2022`
-# wherever that has it. All of them work in `op.compare`.
+# Where one does not fit, it shrinks. ViM's subspace of 512 dimensions becomes half of those that
+# the features span, and the number of neighbours is at most a tenth of the training images. KNN's
+# is also at most half of a class, which makes it 25 on a tenth of CIFAR-100. We set that limit
+# after seeing KNN's AUROC collapse when it was fitted on 50 images a class of SVHN or CIFAR-10.
+#
+# The tests check each detector against its equation, and against pytorch-ood
+# {cite:p}`kirchheim2022` wherever that has it. All of them work in `op.compare`.
 #
 # ## Standings
 
@@ -142,6 +145,14 @@ if inverted := {method: n for method, n in (auroc < 50).sum().items() if n}:
         An AUROC below 50 means that OOD images score *higher* than ID ones. Of the
         {counted(len(auroc), "case")}, that happens to {counts}. We leave the sign as published:
         knowing when to turn it round would take OOD images.
+        """
+    )
+if inverted.keys() & {"ash", "scale"}:
+    say(
+        """
+        ASH and SCALE count on ID images having the larger $r$, that is, the flatter features. On a
+        network whose ID features are the more peaked, $e^r$ favours the OOD images, and can
+        outweigh the energy. A lower `percentile` brings both detectors closer to Energy.
         """
     )
 

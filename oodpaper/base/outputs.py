@@ -58,7 +58,7 @@ class Outputs:
         logits: N x classes, before the softmax. It may be left out likewise.
         labels: N integers or strings; in training only.
         head: The last linear layer's `(weight, bias)`, where known. The weight is classes x
-            features, so transpose a Keras kernel.
+            features, so transpose a Keras kernel. The bias is `None` if the layer has none.
     """
 
     features: Tensor
@@ -77,7 +77,7 @@ class Outputs:
             features=_NoFeatures() if features is None else _exact(features),
             logits=_NoLogits() if logits is None else _exact(logits),
             labels=None if labels is None else class_numbers(labels),
-            head=None if head is None else Head(*map(_exact, head)),
+            head=None if head is None else _head(*head),
         )
 
     def __len__(self) -> int:
@@ -188,6 +188,11 @@ def class_numbers(labels: Any) -> Tensor:
                 raise ValueError(f"labels[{index}] is {label}; every image needs a class")
         values = np.unique(values, return_inverse=True)[1]
     return torch.from_numpy(values.astype(np.int64))
+
+
+def _head(weight: Any, bias: Any) -> Head:
+    weight = _exact(weight)
+    return Head(weight, weight.new_zeros(weight.shape[:1]) if bias is None else _exact(bias))
 
 
 def _exact(values: Any) -> Tensor:

@@ -50,8 +50,7 @@ def run_and_read(net: nn.Module, inputs: Tensor, layer: str | None) -> Outputs:
     head = None
     if linear_input is not None and _same(seen["after"], logits) and _same(linear_input, features):
         linear = seen["linear"]
-        bias = torch.zeros(linear.out_features) if linear.bias is None else linear.bias
-        head = _copy(linear.weight.detach()), _copy(bias.detach())
+        head = [None if p is None else _copy(p.detach()) for p in (linear.weight, linear.bias)]
     return Outputs(_copy(features), _copy(logits), head=head)
 
 

@@ -65,11 +65,24 @@ def fit_to_images(
                     "is not the logits. If that is an inner layer, set the model's `layer`.",
                     stacklevel=3,
                 )
+    if isinstance(outputs, Outputs):
+        _warn_of_missing_classes(outputs)
     fit_to_outputs(detectors, model, outputs)  # type: ignore[arg-type]
     fingerprint = model.fingerprint() if model else None
     widths = outputs.widths() if isinstance(outputs, Outputs) else None
     for detector in detectors:
         detector.model_fingerprint, detector.train_widths = fingerprint, widths
+
+
+def _warn_of_missing_classes(train: Outputs) -> None:
+    if train.labels is None or "logits" not in train.known():
+        return
+    if (found := len(train.labels.unique())) < (known := train.logits.shape[1]):
+        warnings.warn(
+            f"The training images have {found} of the network's {known} classes. To a detector "
+            "that learns from them, images of the others will look OOD.",
+            stacklevel=4,
+        )
 
 
 @torch.inference_mode(False)  # what is fitted may later take part in a gradient

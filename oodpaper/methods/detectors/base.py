@@ -123,6 +123,16 @@ class Detector(ABC):
             )
 
 
+def required_logits(outputs: Outputs) -> Tensor:
+    """One logit alone says which of two classes an image is, and not how sure that is."""
+    if outputs.logits.shape[1] < 2:
+        raise ValueError(
+            "this detector needs 2 or more logits, but the network returns 1. Give a binary "
+            "classifier two outputs, -z/2 and z/2 for its logit z, which favour neither class."
+        )
+    return outputs.logits
+
+
 def required_labels(detector: Detector, train: Outputs) -> Tensor:
     if train.labels is None:
         raise ValueError(

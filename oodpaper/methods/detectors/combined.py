@@ -22,7 +22,8 @@ class Combined(Detector):
     """The mean of MSP, ODIN, NNGuide and KNN, each standardised on the training images."""
 
     def fit_outputs(self, train: Outputs) -> None:
-        self.parts = [MSP(), ODIN(), NNGuide(), KNN()]
+        neighbours = max(1, min(50, len(train) // 10))  # as frozen, whatever the classes' size
+        self.parts = [MSP(), ODIN(), NNGuide(), KNN(neighbours)]
         for part in self.parts:
             part.fit_outputs(train)
         count = min(CALIBRATION_IMAGES, len(train))

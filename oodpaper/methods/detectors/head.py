@@ -7,18 +7,19 @@ from torch import Tensor
 
 from oodpaper.base.checks import check_count
 from oodpaper.base.outputs import Head, Outputs
-from oodpaper.methods.detectors.base import Detector
+from oodpaper.methods.detectors.base import Detector, required_logits
 
 _FLAT = 1e-10  # below this share of the largest variance, a direction holds only rounding noise
 _TINY = 1e-12  # keeps 0 / 0 at 0
 
 
 def required_head(detector: Detector, outputs: Outputs) -> Head:
-    head, shape = outputs.head, (outputs.logits.shape[1], outputs.features.shape[1])
+    head, shape = outputs.head, (required_logits(outputs).shape[1], outputs.features.shape[1])
     if head is None or head.weight.shape != shape:
         raise ValueError(
             f"{type(detector).__name__} needs the head, the linear layer that turns the features "
-            "into the logits: leave out `layer`, or with arrays pass its weight and bias"
+            "into the logits. A network must end in an nn.Linear, with no scaling after it, and "
+            "have no `layer` but that one's input. With arrays, pass Outputs(head=)."
         )
     return head
 
@@ -29,8 +30,8 @@ class ViM(Detector):
 
     Args:
         dimension: Of the principal subspace. By default the published one: 1000 for 2048 or more
-            features, else 512. Where that leaves no residual, it is half of the directions that
-            the training features span.
+            features, else 512. Where that leaves no residual, or has under 4 training images a
+            dimension, it is half of the directions that the training features span.
     """
 
     dimension: int | None = None
@@ -44,7 +45,8 @@ class ViM(Detector):
         self.origin = -torch.linalg.pinv(weight) @ bias  # where every logit is 0
         shifted = train.features - self.origin
         variances, directions = torch.linalg.eigh(shifted.T @ shifted / len(train))  # ascending
-        self.residual_basis = directions[:, : len(variances) - self._dimension(variances)]
+        dimension = self._dimension(variances, len(train))
+        self.residual_basis = directions[:, : len(variances) - dimension]
         mean_logit = train.logits.amax(dim=1).mean().abs()  # a negative one would flip the score
         self.alpha = mean_logit / self._residual(train).mean()
 
@@ -54,10 +56,12 @@ class ViM(Detector):
     def _residual(self, outputs: Outputs) -> Tensor:
         return ((outputs.features - self.origin) @ self.residual_basis).norm(dim=1)
 
-    def _dimension(self, variances: Tensor) -> int:
+    def _dimension(self, variances: Tensor, images: int) -> int:
         spanned = int((variances > variances.max() * _FLAT).sum())
         published = 1000 if len(variances) >= 2048 else 512
-        dimension = self.dimension or (published if published < spanned else max(1, spanned // 2))
+        # A subspace fits a few images too well: their residual is then far below that of new ones.
+        fits = published < spanned and 4 * published <= images
+        dimension = self.dimension or (published if fits else max(1, spanned // 2))
         if dimension >= spanned:
             raise ValueError(
                 f"ViM with dimension={dimension} needs training features that span more "
@@ -72,8 +76,6 @@ class FDBD(Detector):
 
     def fit_outputs(self, train: Outputs) -> None:
         weight = required_head(self, train).weight
-        if len(weight) < 2:
-            raise ValueError("FDBD needs 2 or more logits, but the network returns 1")
         self.weight_gaps = torch.cdist(weight, weight).clamp(min=_TINY)
         self.mean = train.features.mean(dim=0)
 

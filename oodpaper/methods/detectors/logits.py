@@ -8,7 +8,7 @@ from torch import Tensor
 
 from oodpaper.base.checks import check_count, check_number
 from oodpaper.base.outputs import Outputs
-from oodpaper.methods.detectors.base import Detector
+from oodpaper.methods.detectors.base import Detector, required_logits
 from oodpaper.methods.detectors.softmax import top_class_log_odds
 
 
@@ -17,7 +17,7 @@ class MaxLogit(Detector):
     """The largest logit (Hendrycks et al., 2022)."""
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        return batch.logits.amax(dim=1)
+        return required_logits(batch).amax(dim=1)
 
 
 @dataclass(eq=False)
@@ -34,7 +34,7 @@ class Energy(Detector):
         check_number("temperature", self.temperature)
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        return self.temperature * (batch.logits / self.temperature).logsumexp(dim=1)
+        return self.temperature * (required_logits(batch) / self.temperature).logsumexp(dim=1)
 
 
 @dataclass(eq=False)
@@ -54,9 +54,10 @@ class GEN(Detector):
         check_count("top", self.top)
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        log_p = batch.logits.log_softmax(dim=1).sort(dim=1, descending=True).values[:, : self.top]
+        logits = required_logits(batch)
+        log_p = logits.log_softmax(dim=1).sort(dim=1, descending=True).values[:, : self.top]
         # The largest p may have rounded to 1, so its complement comes from the log-odds.
         log_complement = torch.column_stack(
-            [F.logsigmoid(-top_class_log_odds(batch.logits)), torch.log1p(-log_p[:, 1:].exp())]
+            [F.logsigmoid(-top_class_log_odds(logits)), torch.log1p(-log_p[:, 1:].exp())]
         )
         return -(self.gamma * (log_p + log_complement)).exp().sum(dim=1)

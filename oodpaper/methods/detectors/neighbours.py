@@ -9,7 +9,7 @@ from torch import Tensor
 
 from oodpaper.base.checks import check_count
 from oodpaper.base.outputs import Outputs
-from oodpaper.methods.detectors.base import Detector
+from oodpaper.methods.detectors.base import Detector, required_logits
 
 
 @dataclass(eq=False)
@@ -17,7 +17,8 @@ class KNN(Detector):
     """Minus the distance to the k-th nearest training image, at unit length (Sun et al., 2022).
 
     Args:
-        k: By default the published 50, or a tenth of the training images if that is fewer.
+        k: By default the published 50, but at most a tenth of the training images and half of a
+            typical class. Beyond that, an ID image's k-th neighbour lies in another class.
     """
 
     k: int | None = None
@@ -27,7 +28,8 @@ class KNN(Detector):
             check_count("k", self.k)
 
     def fit_outputs(self, train: Outputs) -> None:
-        self.neighbours = _neighbour_count(self.k, published=50, images=len(train))
+        usual = min(50, _class_size(train) // 2)
+        self.neighbours = _neighbour_count(self.k, usual, images=len(train))
         self.bank = F.normalize(train.features)
         self.offsets = -self.bank.square().sum(dim=1) / 2  # -1/2, unless all features are 0
 
@@ -61,14 +63,17 @@ class NNGuide(Detector):
     def fit_outputs(self, train: Outputs) -> None:
         size = min(self.bank_size, len(train))
         kept = torch.arange(size) * len(train) // size
-        energy = train.logits[kept].logsumexp(dim=1)
+        classes = _classes(train)
+        if len(classes[kept].unique()) < len(classes.unique()):  # the stride fits a cycle of labels
+            kept = classes.argsort(stable=True)[kept]
+        energy = required_logits(train)[kept].logsumexp(dim=1)
         if energy.median() <= 0:
             warnings.warn(
                 "NNGuide multiplies energies, which must be positive; most training images have "
                 "one that is not. Add a constant to the logits, or use another detector.",
                 stacklevel=2,
             )
-        self.neighbours = _neighbour_count(self.k, published=10, images=size)
+        self.neighbours = _neighbour_count(self.k, usual=10, images=size)
         self.bank = energy[:, None] * F.normalize(train.features[kept])
 
     def score_outputs(self, batch: Outputs) -> Tensor:
@@ -77,9 +82,22 @@ class NNGuide(Detector):
         return guidance * batch.logits.logsumexp(dim=1)
 
 
-def _neighbour_count(k: int | None, published: int, images: int) -> int:
+def _classes(train: Outputs) -> Tensor:
+    """The labels, or else the network's predictions. With neither, all images are one class."""
+    if train.labels is not None:
+        return train.labels
+    return train.logits.argmax(dim=1) if "logits" in train.known() else torch.zeros(len(train))
+
+
+def _class_size(train: Outputs) -> int:
+    """That of the median image's class, so that a few stray labels do not count."""
+    _, index, counts = _classes(train).unique(return_inverse=True, return_counts=True)
+    return int(counts[index].median())
+
+
+def _neighbour_count(k: int | None, usual: int, images: int) -> int:
     if k is None:
-        return max(1, min(published, images // 10))
+        return max(1, min(usual, images // 10))
     if k > images:
         raise ValueError(f"k={k} needs {k} or more training images; got {images}")
     return k

@@ -1,5 +1,6 @@
 """Detectors that reshape the features, pass them through the head, and take the energy."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +40,8 @@ class ReAct(Detector):
 class ASH(Detector):
     """ASH-S: the energy after pruning small features and scaling the rest (Djurisic et al., 2023).
 
-    The scale is exp(sum of all features / sum of those kept).
+    The scale is exp(sum of all features / sum of those kept), which is meant for features that
+    are not negative, as after a ReLU.
 
     Args:
         percentile: The share of each image's features that is pruned, to 100. One is always kept.
@@ -75,6 +77,12 @@ class SCALE(Detector):
 
 def _prune(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:
     """Each row with all but its largest features set to 0, and its scale."""
+    if (features.sum(dim=1) < features.abs().sum(dim=1) / 2).all():
+        warnings.warn(
+            "ASH and SCALE are meant for features that are not negative, as after a ReLU. Many of "
+            "these are, so their scale means little.",
+            stacklevel=2,
+        )
     count = features.shape[1]
     largest = features.topk(max(1, count - round(count * percentile / 100)), dim=1)
     pruned = torch.zeros_like(features).scatter(1, largest.indices, largest.values)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from oodpaper.base.checks import check_number
 from oodpaper.base.outputs import Outputs
-from oodpaper.methods.detectors.base import Detector
+from oodpaper.methods.detectors.base import Detector, required_logits
 
 
 def top_class_log_odds(logits: Tensor) -> Tensor:
@@ -15,11 +15,6 @@ def top_class_log_odds(logits: Tensor) -> Tensor:
 
     It ranks images as p does, and keeps doing so where p itself has rounded to 1.
     """
-    if logits.shape[1] < 2:
-        raise ValueError(
-            "a softmax needs 2 or more logits, but the network returns 1. "
-            "Have a binary classifier return both 0 and its logit."
-        )
     top, index = logits.max(dim=1, keepdim=True)
     others = (logits - top).scatter(1, index, -torch.inf)
     return -others.logsumexp(dim=1)
@@ -30,7 +25,7 @@ class MSP(Detector):
     """Maximum softmax probability (Hendrycks and Gimpel, 2017; Eq. 2), as log-odds."""
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        return top_class_log_odds(batch.logits)
+        return top_class_log_odds(required_logits(batch))
 
     def classify_outputs(self, batch: Outputs) -> Tensor:
         return batch.logits.argmax(dim=1)  # Eq. 19
@@ -55,4 +50,4 @@ class ODIN(Detector):
         check_number("epsilon", self.epsilon, zero_allowed=True)
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        return top_class_log_odds(batch.logits / self.temperature)
+        return top_class_log_odds(required_logits(batch) / self.temperature)

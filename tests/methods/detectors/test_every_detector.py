@@ -101,6 +101,7 @@ def test_a_new_fit_replaces_the_old_and_touches_no_other(make, model, train, ima
 
 
 @every
+@pytest.mark.filterwarnings("ignore:The training images have 4 of")
 def test_any_labels_will_do(make, model, train, images):
     pictures, labels = train
     expected = make().fit(model, train).score(images)

@@ -71,6 +71,47 @@ def test_a_degenerate_fit_names_its_cause(detector, train, message):
         detector.fit(train=train)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "MSP",
+        "ODIN",
+        "MaxLogit",
+        "Energy",
+        "GEN",
+        "ReAct",
+        "ASH",
+        "SCALE",
+        "ViM",
+        "FDBD",
+        "NNGuide",
+        "Combined",
+    ],
+)
+def test_a_binary_classifiers_one_logit_is_refused_and_the_remedy_favours_no_class(name):
+    rng = np.random.default_rng(0)
+    left, right, neither = (
+        np.abs(centre + rng.normal(0, 0.2, (60, 4))) for centre in np.eye(4)[:3] * 5
+    )
+    weight = np.array([[-1.0, 1, 0, 0]])
+
+    def scores(head):
+        sets = np.r_[left, right], left, right, neither
+        train, *tests = (op.Outputs(h, h @ head.T, head=(head, None)) for h in sets)
+        return map(getattr(op, name)().fit(train=train).score, tests)
+
+    with pytest.raises(ValueError, match="two outputs, -z/2 and z/2"):
+        list(scores(weight))
+    of_left, of_right, of_neither = scores(np.r_[-weight, weight] / 2)
+    assert min(op.auroc(of_left, of_neither), op.auroc(of_right, of_neither)) > 0.95
+
+
+def test_a_class_that_the_training_images_lack_is_mentioned():
+    images, labels = labelled_images(30)
+    with pytest.warns(UserWarning, match="have 2 of the network's 3 classes"):
+        op.KNN().fit(tiny_model(), (images[labels > 0], labels[labels > 0]))
+
+
 def test_an_input_step_needs_images():
     with pytest.raises(ValueError, match="must be images and not Outputs"):
         op.ODIN(epsilon=0.01).fit().score(op.Outputs(logits=features(2)))

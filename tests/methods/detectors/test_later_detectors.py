@@ -189,6 +189,49 @@ def test_defaults_shrink_to_fit_a_small_training_set():
         np.testing.assert_array_equal(scores(default, few), scores(explicit, few))
 
 
+@pytest.mark.parametrize("is_labelled", [True, False])
+@pytest.mark.parametrize(("classes", "each"), [(10, 50), (40, 50), (30, 6)])
+def test_knn_looks_no_further_than_an_images_own_class(classes, each, is_labelled):
+    rng, labels = np.random.default_rng(0), np.arange(classes * each) % classes
+    train, inside = (
+        np.eye(classes)[labels] + rng.normal(0, 0.02, (len(labels), classes)) for _ in "ab"
+    )
+    between_classes = inside + np.roll(inside, 1, axis=0)
+    detector = op.KNN().fit(train=op.Outputs(train, 9 * train, labels if is_labelled else None))
+    assert detector.neighbours == each // 2
+    assert op.auroc(*(detector.score(op.Outputs(h)) for h in (inside, between_classes))) == 1
+
+
+def test_combined_keeps_the_50_neighbours_that_it_was_frozen_with():
+    detector = op.Combined()
+    detector.fit_outputs(outputs(H, np.arange(600) % 30))
+    assert detector.parts[-1].neighbours == 50
+
+
+@pytest.mark.parametrize(
+    ("images", "dimension"), [(512, 256), (513, 256), (2047, 320), (2048, 512)]
+)
+def test_vim_takes_its_published_subspace_only_from_enough_images(images, dimension):
+    rng = np.random.default_rng(0)
+    features, weight = rng.normal(size=(images, 640)), rng.normal(size=(3, 640))
+    detector = op.ViM().fit(train=op.Outputs(features, features @ weight.T, head=(weight, None)))
+    assert detector.residual_basis.shape == (640, 640 - dimension)
+
+
+def test_nnguides_bank_has_every_class_though_the_labels_cycle():
+    by_class = np.argsort(Y, kind="stable")
+    expected = [nnguide(x, H[by_class][::CLASSES]) for x in X]
+    np.testing.assert_allclose(scores(op.NNGuide(bank_size=len(H) // CLASSES)), expected)
+
+
+@pytest.mark.parametrize("detector", [op.ASH(), op.SCALE()])
+def test_shaping_says_when_features_are_far_from_a_relus(detector, recwarn):
+    scores(detector, test=outputs(X - 0.1))  # as after a GELU
+    assert not recwarn
+    with pytest.warns(UserWarning, match="features that are not negative"):
+        scores(detector, test=outputs(X - X.mean(axis=1, keepdims=True)))
+
+
 @pytest.mark.parametrize("detector", [op.ViM(), op.FDBD(), op.ReAct(), op.ASH(), op.SCALE()])
 def test_a_missing_or_unrelated_head_is_named(detector):
     for change in [{"head": None}, {"features": TRAIN.features[:, :7]}]:
