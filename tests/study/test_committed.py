@@ -6,7 +6,7 @@ import pytest
 import oodpaper as op
 from oodpaper.base.catalogue import obtain
 from oodpaper.base.datasets import Split, save_split, split_path
-from oodpaper.study import PROFILES, Committed, Experiment, paper
+from oodpaper.study import PROFILES, Committed, Experiment, beyond, paper
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.export import export
 from tests.tiny_study import ROOT, TINY, tiny_study, untuned
@@ -59,12 +59,14 @@ def test_rows_from_other_images_never_join_the_committed_ones(tmp_path):
 
 def test_the_repositorys_demo_rows_are_complete():
     committed = Committed(PROFILES["demo"], ROOT / "book" / "results")
-    assert committed.complete_seeds(paper.experiments) == [0, 1, 2]
+    for part in (paper, beyond):
+        assert committed.complete_seeds(part.experiments) == [0, 1, 2]
 
 
 def test_the_repositorys_cpu_rows_cover_the_study():
     results = ROOT / "book" / "results"
-    assert Committed(PROFILES["cpu"], results).complete_seeds(paper.experiments) == [0, 1, 2]
+    for part in (paper, beyond):
+        assert Committed(PROFILES["cpu"], results).complete_seeds(part.experiments) == [0, 1, 2]
     rows = pd.read_csv(results / "cpu" / "results.csv")
     cell = ["id", "ood", "regime", "seed", "method"]
     assert len(rows) == len(rows.drop_duplicates(cell)) == 13 * 2 * 3 * 7
