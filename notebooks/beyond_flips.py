@@ -37,7 +37,7 @@ four = standings.of_methods(rows, TABLE_1)
 stamp = f"Ours: {describe_swept(swept)}."
 say(str(answers.flips(rows)), box="answer")
 Scale(results).show()
-say(f"**Each axis has its own seeds.** {describe_sweep(coverage)}", box="scale")
+say(f"**The sweeps.** {describe_sweep(coverage)}", box="scale")
 
 # %%
 show_figure(

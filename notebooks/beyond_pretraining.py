@@ -71,13 +71,15 @@ if results:
 #
 # We freeze a backbone, by default a ResNet-18 trained on ImageNet {cite:p}`wightman2021`, resize
 # the images for it, and train only a linear head on its pooled features. The pairs, the regimes and
-# the [sixteen untuned detectors](beyond_detectors.ipynb) stay as they were. Two cautions apply.
+# the [sixteen untuned detectors](beyond_detectors.ipynb) stay as they were. Three cautions apply.
 #
 # - **TinyImageNet and STL-10 are made from ImageNet** {cite:p}`deng2009,coates2011`. They are out
 #   of distribution for the head, but not new to the backbone. We flag their pairs, and give the
 #   regret without them too.
 # - **A seed changes only the head.** Detectors that read the features alone get the same score from
 #   every seed. Intervals here cover test images and heads, and say nothing of another backbone.
+# - **KNN has had some help.** We [limited its neighbours](beyond_detectors.ipynb) after seeing OOD
+#   results. That raises its AUROC on a tenth of CIFAR-100, and so can change which is the safest.
 
 # %%
 if results:

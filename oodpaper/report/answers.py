@@ -142,7 +142,8 @@ def flips(rows: pd.DataFrame) -> Answer:
         movement = f"Along no axis of the network do {claim} on every seed."
     if (spread := sweeps.spread_at_equal_accuracy(networks)).notna().all():
         movement += (
-            " Among networks of equal accuracy, the AUROC has a standard deviation of "
+            " By a measure that we chose with hindsight, the AUROC of equally accurate networks "
+            "has a standard deviation of "
             f"{spread['mahalanobis']:.1f} points for Mahalanobis, {spread['pod']:.1f} for POD and "
             f"{spread['msp']:.1f} for MSP."
         )
@@ -236,13 +237,15 @@ def recommendation(trial: Trial) -> str:
         else "On networks trained from scratch it is not the safest: its worst regret is "
         f"{against_rival(FROM_SCRATCH)}."
     )
-    table, rival = trial.held_out[PRETRAINED], trial.rival(PRETRAINED)
-    own, other = table[COMBINED], table[rival]
+    table = trial.held_out[PRETRAINED]
+    best = str(table.drop(columns=COMBINED).mean().idxmin())
+    own, other = table[COMBINED], table[best]
     return (
         "We recommend it on pretrained features, where it is safer than every single detector: its "
         f"worst regret is {against_rival(PRETRAINED)}. Its mean regret there is "
-        f"{number(own.mean())}, against {number(other.mean())}, and {named(rival)} is ahead of it "
-        f"in {_share_of(other < own, 'case')}. {from_scratch}"
+        f"{number(own.mean())}, against {number(other.mean())} for the best single detector on "
+        f"average, {named(best)}, which is ahead of it in {_share_of(other < own, 'case')}. "
+        f"{from_scratch}"
     )
 
 
@@ -260,9 +263,11 @@ def _is_it_settled(table: pd.DataFrame, setting: str = "") -> str:
 
 def _safest(table: pd.DataFrame) -> str:
     worst = regret.summary(table)["worst"]
+    close = worst.iloc[1:][worst.iloc[1:] <= worst.iloc[0] + NARROW]
+    others = listing(f"{named(str(method))} by {value:.1f}" for method, value in close.items())
     return (
         f"the safest choice, {named(worst.index[0])}, trails the best by up to "
-        f"{worst.iloc[0]:.1f} AUROC points"
+        f"{worst.iloc[0]:.1f} AUROC points{f' ({others})' if len(close) else ''}"
     )
 
 

@@ -87,6 +87,11 @@ def test_a_safest_choice_that_changes_with_the_seed_is_said_to():
     assert answer.detail.endswith("depends on the seed: one by one, they name ViM and KNN.")
 
 
+def test_a_detector_that_is_about_as_safe_is_named_too():
+    rows = exact(REVERSED | {"vim": [85, 85], "knn": [84.8, 88], "gen": [84, 89]})
+    assert answers.later_detectors(rows).headline.endswith("5.0 AUROC points (KNN by 5.2).")
+
+
 def test_pretraining():
     scratch, pretrained = exact(REVERSED), exact(four([90, 80], [80, 70], [99, 99], [60, 62]))
     answer = answers.pretraining(pretrained, scratch)
@@ -156,6 +161,13 @@ def test_choice(from_scratch, pretrained, is_recommended, phrases):
     assert trial.is_recommended is is_recommended
     for phrase in phrases:
         assert phrase in str(answers.choice(gaps(None), trial))
+
+
+def test_the_mean_regret_is_set_against_the_best_mean_and_not_the_safest_detectors():
+    rows = exact(REVERSED | {"knn": [87, 88], "vim": [95, 86], "combined": [90, 88]})
+    text = answers.recommendation(Trial(rows, rows))
+    assert "2.0, against 3.0 for KNN" in text
+    assert "is 1.0, against −0.5 for the best single detector on average, ViM," in text
 
 
 def test_choice_says_when_the_design_set_has_no_held_out_seed():
