@@ -7,7 +7,8 @@ from oodpaper.methods.calibration import Calibration, images_needed
 
 
 def as_outputs(scores):
-    return op.Outputs(logits=np.asarray(scores, float)[:, None])
+    """Outputs whose largest logits are these scores."""
+    return op.Outputs(logits=np.asarray(scores, float)[:, None] - [0, 1])
 
 
 @pytest.mark.parametrize(
