@@ -149,6 +149,8 @@ def describe_sweep(coverage: pd.DataFrame) -> str:
         run, planned, seeds = found[["run", "planned", "seeds"]]
         points = f"{run} points" if run == planned else f"{run} of {planned} points"
         state = f"{points}, {counted(seeds, 'seed')}" if run else "not run"
+        if planned == 1:
+            state += ", since an axis needs two points"
         sentences.append(f"{sweeps.AXES[str(axis)]}: {state}.")
     return " ".join(sentences)
 

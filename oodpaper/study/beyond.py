@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from oodpaper.base.checks import check_number
+from oodpaper.base.checks import check_count, check_number
 from oodpaper.base.networks import Architecture
 from oodpaper.methods import detectors as d
 from oodpaper.methods.detectors import Detector
@@ -100,8 +100,11 @@ def sweep_points(profile: Profile) -> list[SweepPoint]:
             epochs = max(1, round(full * (low / full) ** -math.log10(fraction)))
             recipe = replace(_trained_for(centre, epochs), fraction=fraction)
             points.append(SweepPoint("fraction", fraction, recipe))
-        points += [SweepPoint("epochs", n, _trained_for(centre, n)) for n in sweep.epochs]
+        for epochs in sweep.epochs:
+            check_count("each entry of lengths", epochs)
+            points.append(SweepPoint("epochs", epochs, _trained_for(centre, epochs)))
         for width in sweep.widths:
+            check_count("each entry of widths", width)
             network: Architecture = replace(profile.network, width=width)
             points.append(SweepPoint("width", width, replace(centre, network=network)))
     return points

@@ -105,6 +105,8 @@ def test_changed_sweeps_and_grids_are_measured_on_own_runs(page):
         ("tuning", {"epsilons": [-1]}, "epsilons"),
         ("detectors", {"percentile": 0.9}, "did you mean 90"),
         ("flips", {"fractions": [2]}, "fractions"),
+        ("flips", {"lengths": [0, 2]}, "each entry of lengths"),
+        ("detectors", {"neighbours": 100_000}, "cannot take 100,000 neighbours"),
         ("pretraining", {"side": 0}, "side"),
         ("choice", {"goal": -1}, "goal"),
         ("choice", {"profile": "cpu", "datasets": ["cifar10"]}, "add another ID set or seed"),

@@ -56,9 +56,14 @@ class NNGuide(Detector):
     bank_size: int = 12_800
 
     def __post_init__(self) -> None:
+        check_count("bank_size", self.bank_size)
         if self.k is not None:
             check_count("k", self.k)
-        check_count("bank_size", self.bank_size, minimum=self.k or 1)
+            if self.k > self.bank_size:
+                raise ValueError(
+                    f"NNGuide cannot take {self.k:,} neighbours from a bank of {self.bank_size:,} "
+                    "images: take fewer, or raise bank_size"
+                )
 
     def fit_outputs(self, train: Outputs) -> None:
         size = min(self.bank_size, len(train))

@@ -244,7 +244,7 @@ def test_a_missing_or_unrelated_head_is_named(detector):
     [
         (lambda: op.KNN(k=601), "k=601 needs 601 or more training images; got 600"),
         (lambda: op.KNN(k=0), "k must be a whole number"),
-        (lambda: op.NNGuide(k=20, bank_size=10), "bank_size must be a whole number, 20 or more"),
+        (lambda: op.NNGuide(k=20, bank_size=10), "cannot take 20 neighbours from a bank of 10"),
         (lambda: op.ViM(dimension=FEATURES), "they span 20"),
         (lambda: op.ReAct(percentile=0.9), "did you mean 90"),
         (lambda: op.ASH(percentile=101), "at most 100"),
