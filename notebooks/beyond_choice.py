@@ -91,18 +91,17 @@ show_table(
     """
     The correlation is over all marks above. For the other columns, a line in the statistic's
     logarithm is fitted on all ID sets but one, and tested on that one: its mean absolute error, and
-    how often it gets the sign right.
+    how often it gets the sign right. The “blind guess” above is the better of the first two lines.
     """,
     csv=gaps,
 )
 say(
     f"""
-    A distance detector wins in {(gaps["gap"] > 0).mean():.0%} of the marks, and the “blind guess”
-    above is the better of the table's first line and always naming the family that wins more often.
+    A distance detector wins in {(gaps["gap"] > 0).mean():.0%} of the marks.
     Of the gap's variance, {predictors.within_network_share(gaps):.0%} lies between the OOD sets of
     one network, and no statistic of the ID data can explain that part. The marks come from only
-    {counted(gaps["id"].nunique(), "ID set")}, and the best statistic, that with the lowest error,
-    is picked with hindsight. So a correlation here is a lead to follow and not a law.
+    {counted(gaps["id"].nunique(), "ID set")}, and the best statistic is picked with hindsight.
+    So a correlation here is a lead to follow and not a law.
     """
 )
 
@@ -126,7 +125,9 @@ say(
 # before we looked at any other ID set or seed, beyond the published tables and a pilot of the
 # training recipe. The commit “Freeze the combined detector” records the search, which this page
 # does not repeat: the best combination had a worst regret of 3.4 points. NNGuide alone had 2.1, so
-# on the design's own networks no combination was the safest choice.
+# on the design's own networks no combination was the safest choice. The search's heads started
+# from random weights. Those on this page start from zero, a correction that we made after seeing
+# the held-out results, and which left the detector as it was.
 #
 # **How it is judged.** The held-out networks are all but those of CIFAR-10 with seed 0. CIFAR-10's
 # other seeds share their images with the design, so where they are run, the table gives them and
@@ -162,4 +163,4 @@ lines.append(
 say("\n".join(lines))
 
 # %%
-say(f"{answers.recommendation(trial)} `op.Combined` works in `op.compare` like any other detector.")
+say("`op.Combined` works in `op.compare` like any other detector.")

@@ -20,7 +20,7 @@ from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
 from oodpaper.book.beyond import describe_sweep, describe_swept, open_chapter, sweep_rows
 from oodpaper.report import answers, beyond_tables, standings, sweeps
 from oodpaper.report.figures import sweeps as figures
-from oodpaper.report.prose import counted
+from oodpaper.report.prose import counted, signed
 from oodpaper.report.wins import TABLE_1
 from oodpaper.study import beyond
 
@@ -152,10 +152,13 @@ show_table(
 
 # %%
 lines = ["What decides the winner is the gap between the families. Its range, in AUROC points:", ""]
+mean_gaps = sweeps.family_gaps(four).groupby(["axis", "value"]).mean()
 for axis, (along, across) in sweeps.gap_spans(four).iterrows():
+    first, last = map(signed, mean_gaps[axis].iloc[[0, -1]])
     lines.append(
         f"- {sweeps.AXES[axis]}: {along:.1f} along the axis with the OOD set fixed, against "
-        f"{across:.1f} across the OOD sets with the network fixed."
+        f"{across:.1f} across the OOD sets with the network fixed. Its mean goes from {first} at "
+        f"the low end to {last} at the high end."
     )
 say("\n".join(lines))
 
@@ -169,7 +172,8 @@ say("\n".join(lines))
 # scatter about that line.
 #
 # We chose this measure with hindsight, having seen the `cpu` profile's sweeps for seed 0 and all of
-# its Figure 6. The table therefore also gives each seed by itself, where there are several.
+# its Figure 6. The table therefore also gives each seed by itself, where there are several. It
+# gives each architecture by itself too, since one line for both counts their difference as scatter.
 
 # %%
 same_data = sweeps.on_network_axes(four)

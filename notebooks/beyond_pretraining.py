@@ -76,8 +76,8 @@ if results:
 # - **TinyImageNet and STL-10 are made from ImageNet** {cite:p}`deng2009,coates2011`. They are out
 #   of distribution for the head, but not new to the backbone. We flag their pairs, and give the
 #   regret without them too.
-# - **A seed changes only the head.** Detectors that read the features alone get the same score from
-#   every seed. Intervals here cover test images and heads, and say nothing of another backbone.
+# - **A seed changes very little.** The head starts from zero, since a random start would stay in
+#   its logits, so a seed only orders its batches. Intervals here say nothing of another backbone.
 # - **KNN has had some help.** We [limited its neighbours](beyond_detectors.ipynb) after seeing OOD
 #   results. That raises its AUROC on a tenth of CIFAR-100, and so can change which is the safest.
 
@@ -91,6 +91,15 @@ if results:
         “Firsts” counts outright wins. {stamp}
         """,
         csv=rows.loc[:, ~rows.columns.str.startswith("fold_")],
+    )
+
+# %%
+if results and rows["id"].nunique() > 1:
+    by_dataset = tables[PRETRAINED].groupby("id", sort=False)
+    show_table(
+        beyond_tables.regret_columns({dataset_name(name): own for name, own in by_dataset}),
+        "Regret on each ID set",
+        f"On pretrained features. One ID set can decide a figure that covers them all. {stamp}",
     )
 
 # %%
@@ -122,6 +131,11 @@ if results:
 if results:
     means = {name: table.mean() for name, table in tables.items()}
     agreement = means[PRETRAINED].corr(means[FROM_SCRATCH], method="spearman")
+    after, before = (table.groupby("id", sort=False).mean() for table in tables.values())
+    on_each = listing(
+        f"{answers.number(value, 2)} on {dataset_name(name)}"
+        for name, value in after.corrwith(before, axis=1, method="spearman").items()
+    )
     head, scratch = (
         part.query("method == 'msp'").groupby("id", sort=False)[["accuracy", "auroc"]].mean()
         for part in (rows, from_scratch)
@@ -137,7 +151,7 @@ if results:
         f"""
         The best detector on average is {named(means[PRETRAINED].idxmin())} on pretrained features,
         and {named(means[FROM_SCRATCH].idxmin())} from scratch. The two orders of the detectors have
-        a rank correlation of {answers.number(agreement, 2)}.
+        a rank correlation of {answers.number(agreement, 2)} over all cases, and of {on_each}.
 
         A frozen backbone need not suit every ID set, and a detector that reads the logits depends
         on the head. Over both regimes, pretrained against from scratch, the ID accuracy in percent

@@ -22,7 +22,7 @@ from oodpaper.book.beyond import open_chapter
 from oodpaper.report import answers, beyond_tables, honest_tuning, standings
 from oodpaper.report.figures import beyond as figures
 from oodpaper.report.honest_tuning import ORACLE, OTHER_SET
-from oodpaper.report.prose import listing, share, signed
+from oodpaper.report.prose import counted, listing, share, signed
 from oodpaper.study import Experiment, beyond, paper
 from oodpaper.study.analyses import HeldOutTuning
 
@@ -88,7 +88,8 @@ show_table(
     """,
     csv=standings.of_methods(gains, list(tuned)),
 )
-if too_many := [f"{n:,}" for n in sorted(images) if f"{n:,} images" not in set(gains["strategy"])]:
+measured = set(gains["strategy"])
+if too_many := [f"{n:,}" for n in sorted(images) if counted(n, "image") not in measured]:
     say(f"Tuning on {listing(too_many, 'or')} images is not run: that is over half of an OOD set.")
 
 # %%

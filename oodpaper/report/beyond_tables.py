@@ -111,8 +111,10 @@ def turns_table(turns: pd.DataFrame) -> pd.DataFrame:
 
 
 def equal_accuracy_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """`spread_at_equal_accuracy` over all networks, then over each seed's if there are several."""
-    parts = {"All networks": rows}
+    """`spread_at_equal_accuracy` over all networks, and by architecture and seed if they vary."""
+    parts, is_figure_6 = {"All networks": rows}, rows["axis"] == "length"
+    if is_figure_6.nunique() > 1:
+        parts |= {"Length and width": rows[~is_figure_6], "Figure 6’s": rows[is_figure_6]}
     if rows["seed"].nunique() > 1:
         parts |= {f"Seed {seed}": own for seed, own in rows.groupby("seed")}
     spreads = {title: sweeps.spread_at_equal_accuracy(part) for title, part in parts.items()}
@@ -131,13 +133,15 @@ def movement_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def skill_table(gaps: pd.DataFrame) -> pd.DataFrame:
-    skill = predictors.skill(gaps)
+    blind = pd.DataFrame({"right": predictors.commoner_family_share(gaps)}, ["commoner"])
+    skill = pd.concat([blind, predictors.skill(gaps)])
     table = {
         "Rank correlation": skill["correlation"].map(lambda r: signed(r, 2), na_action="ignore"),
         "Error (points)": skill["error"],
         "Right family (%)": 100 * skill["right"],
     }
-    names = {"none": "None: the mean gap", **predictors.STATISTICS}
+    names = {"commoner": "None: the commoner family", "none": "None: the mean gap"}
+    names |= predictors.STATISTICS
     return pd.DataFrame(table).rename(index=names).rename_axis("Statistic")
 
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from oodpaper.report.prose import counted
 from oodpaper.report.tuning import best_settings
 from oodpaper.report.wins import CELL
 
@@ -34,7 +35,7 @@ def gains(grids: pd.DataFrame, held_out: pd.DataFrame, untuned: pd.DataFrame) ->
             none is measured against its `best_fixed_choice`.
     """
     strategies = {
-        **{f"{n:,} images": part for n, part in held_out.groupby("images")},
+        **{counted(own["images"].iloc[0], "image"): own for _, own in held_out.groupby("images")},
         OTHER_SET: tuned_on_another_set(grids),
         ORACLE: best_settings(grids),
     }

@@ -34,6 +34,11 @@ def within_network_share(table: pd.DataFrame) -> float:
     return float(within.var() / table["gap"].var()) if table["gap"].nunique() > 1 else 0.0
 
 
+def commoner_family_share(table: pd.DataFrame) -> float:
+    """How often one is right by always naming the family that wins more often."""
+    return float((table["gap"] > 0).value_counts(normalize=True).max())
+
+
 def skill(table: pd.DataFrame) -> pd.DataFrame:
     """Each statistic's rank `correlation` with the gap, and how it predicts on an unseen ID set.
 

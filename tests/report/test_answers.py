@@ -33,6 +33,16 @@ def test_wins(rows, phrases):
         assert phrase in str(answers.wins(rows))
 
 
+def test_a_reversal_that_holms_correction_does_not_keep_is_not_called_real():
+    """Each lead has t = 12 on 2 degrees of freedom, so p = 0.007: under 0.05, but not 0.05 / 10."""
+    rows = exact({"msp": [76, 64] * 5, "odin": [70] * 10})
+    rows["auroc"] += (rows["method"] == "msp") * (rows["seed"] - 1) * 0.5 * 3**0.5
+    answer = answers.wins(rows)
+    assert "that 10 would outlast retraining. Inconsistency barely shows" in answer.headline
+    assert "(MSP and ODIN)" in answer.headline and "Under it, none would" in answer.detail
+    assert "Holm" not in str(answers.wins(simulated(REVERSED)))
+
+
 def gains(**by_strategy):
     names = {"few": "10 images", "many": "100 images", "other": "another set", "oracle": "oracle"}
     lines = [
@@ -84,7 +94,15 @@ def test_a_safest_choice_that_changes_with_the_seed_is_said_to():
     rows.loc[(rows["method"] == "knn") & (rows["seed"] == 1), "auroc"] = 88.5
     answer = answers.later_detectors(rows)
     assert "the safest choice, ViM," in answer.headline
-    assert answer.detail.endswith("depends on the seed: one by one, they name ViM and KNN.")
+    assert "depends on the seed: one by one, they name ViM and KNN." in answer.detail
+
+
+def test_narrow_firsts_and_a_deciding_pair_are_pointed_out():
+    rows = exact(four([90, 80, 50], [89, 80.1, 55], [80, 70, 70], [70, 60, 40], vim=[89.8, 60, 30]))
+    answer = answers.later_detectors(rows)
+    assert "3 of the 5 detectors came first" in answer.headline
+    assert "1 of them by more than 0.5 points, and the safest choice, Maha" in answer.headline
+    assert "Without the one pair a vs ood2, the safest choice, MSP," in answer.detail
 
 
 def test_a_detector_that_is_about_as_safe_is_named_too():
@@ -93,7 +111,8 @@ def test_a_detector_that_is_about_as_safe_is_named_too():
 
 
 def test_pretraining():
-    scratch, pretrained = exact(REVERSED), exact(four([90, 80], [80, 70], [99, 99], [60, 62]))
+    scratch = exact(REVERSED).assign(accuracy=80)
+    pretrained = exact(four([90, 80], [80, 70], [99, 99], [60, 62])).assign(accuracy=90)
     answer = answers.pretraining(pretrained, scratch)
     assert answer.headline.startswith("Yes") and "is 80.0, against 75.0" in answer.detail
     assert "best detector is 99.0, against 90.0" in answer.detail
@@ -105,6 +124,17 @@ def test_pretraining():
     assert answers.pretraining(None, None).headline == "Not run."
 
 
+def test_pretraining_is_also_judged_without_the_id_sets_that_it_does_not_suit():
+    scratch = exact(REVERSED, ids=["cifar10", "svhn"]).assign(accuracy=80)
+    suited = exact(ORDERED, ids=["cifar10"]).assign(accuracy=90)
+    rows = pd.concat([suited, exact(REVERSED, ids=["svhn"]).assign(accuracy=50)])
+    assert answers.pretraining(rows, scratch).headline.endswith(
+        "Without SVHN as ID, where pretraining lowers the accuracy, the safest choice, MSP, trails "
+        "the best by up to 0.0 AUROC points."
+    )
+    assert "Without" not in answers.pretraining(rows.assign(accuracy=90), scratch).headline
+
+
 def test_flips():
     distances_move = four([80, 81], [70, 70], [50, 90], [40, 60])
     softmax_moves = four([80, 99], [70, 70], [60, 61], [50, 51])
@@ -112,7 +142,7 @@ def test_flips():
     assert "2 flip along width and none along training length" in answer.headline
     assert "Mahalanobis by 20.5 points, of POD by 10.5 and of MSP by 10.0" in answer.headline
     assert "Not run: training fraction and Figure 6’s length." in answer.headline
-    assert "In none of the 2 reversals between a distance and a softmax" in answer.headline
+    assert "places only along width, and in none of the 2 reversals" in answer.headline
     assert "as MSP along width, but not along training length." in answer.detail
     answer = answers.flips(swept({"epochs": softmax_moves}, seeds=1))
     assert "none flip along training length" in answer.headline
@@ -120,7 +150,7 @@ def test_flips():
     assert "equal accuracy" not in answer.detail  # a line goes through any two networks
     bent = four([60, 70, 80], [0, 0, 0], [75, 60, 45], [50, 56, 50])
     answer = answers.flips(swept({"width": bent}, seeds=1, images=0))
-    assert "In the one reversal between" in answer.headline
+    assert "in the one reversal the distance one leads" in answer.headline
     assert "of 0.0 points for Mahalanobis, 4.9 for POD and 0.0 for MSP" in answer.detail  # √24
     answer = answers.flips(swept({"width": four([80, 80], [70, 70], [50, 60], [60, 50])}))
     assert "1 flips along width" in answer.headline and "No flip is between" in answer.headline
@@ -135,7 +165,7 @@ def gaps(telling):
 
 def test_prediction():
     assert "family 100% of the time" in answers.prediction(gaps("scatter_ratio"))
-    assert "no better than a blind guess" in answers.prediction(gaps(None))
+    assert "no statistic of the ID features" in answers.prediction(gaps(None))
     assert "100%" not in answers.prediction(gaps(predictors.NEEDS_OOD))
     assert "cannot be tested" in answers.prediction(gaps("norm").assign(id="a"))
 
@@ -168,6 +198,13 @@ def test_the_mean_regret_is_set_against_the_best_mean_and_not_the_safest_detecto
     text = answers.recommendation(Trial(rows, rows))
     assert "2.0, against 3.0 for KNN" in text
     assert "is 1.0, against −0.5 for the best single detector on average, ViM," in text
+
+
+def test_choice_names_the_only_id_set_that_misses_the_goal():
+    rows = pd.concat([with_regret(1, ids=["cifar100"]), with_regret(9, ids=["svhn"])])
+    detail = answers.choice(gaps(None), Trial(rows)).detail
+    assert detail.endswith("only with SVHN as ID; elsewhere its worst regret is 1.0.")
+    assert "only with" not in answers.choice(gaps(None), Trial(rows), goal=10).detail
 
 
 def test_choice_says_when_the_design_set_has_no_held_out_seed():
