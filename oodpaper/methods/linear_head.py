@@ -36,6 +36,10 @@ def train_head(
     scale = (features - mean).square().mean().sqrt()
     with seeded(seed, features.device):
         network = Network(nn.Sequential(), features.shape[1], int(labels.max()) + 1)
+    # The loss cannot see what all classes' weights share, so a random start would stay in the
+    # logits, and Energy would read it. The problem is convex and needs no such start.
+    for parameter in network.head.parameters():
+        nn.init.zeros_(parameter)
     task = _HeadClassification((features - mean) / scale, labels)
     optimiser = make_optimiser(network, schedule)
     losses = list(train_epochs(network, optimiser, task, schedule, seed))  # type: ignore[arg-type]

@@ -95,6 +95,15 @@ def test_a_head_does_not_depend_on_the_features_origin_or_scale():
     assert (logits[0].argmax(dim=1) == labels).float().mean() > 0.9
 
 
+def test_a_heads_logits_keep_nothing_of_a_random_start():
+    """Adding one vector to every class's weights changes no loss, but it changes the energy."""
+    labels = torch.arange(90) % 3
+    features = torch.randn(90, 8, generator=torch.manual_seed(0)) + labels[:, None]
+    head, _ = train_head(features, labels, Schedule(20, 16, lr=0.01), seed=0)
+    assert head(features).abs().max() > 1
+    torch.testing.assert_close(head(features).sum(dim=1), torch.zeros(90), atol=1e-4, rtol=0)
+
+
 def test_bad_backbones_are_named():
     with pytest.raises(ValueError, match="must name a timm model"):
         Backbone("../resnet18")
