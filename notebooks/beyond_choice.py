@@ -115,7 +115,8 @@ say(
 # $$S(x) = \frac{1}{4} \sum_{k=1}^{4} \frac{S_k(x) - \mu_k}{\sigma_k}.$$
 #
 # Its four parts are MSP, ODIN, NNGuide and KNN. Its KNN has 50 neighbours however small the
-# classes are. Fitting it takes no OOD image.
+# classes are. Fitting it takes no OOD image, and
+# `op.Combined` works in `op.compare` like any other detector.
 #
 # **How it was designed.** Choosing those parts did take OOD images. We tried about 1,100 means and
 # minima of two to four standardised scores, and kept the one with the lowest worst regret on OOD
@@ -161,6 +162,3 @@ lines.append(
     f"published tables, on {'our' if ours.any() else 'their'} {counted(len(printed) // 2, 'pair')}."
 )
 say("\n".join(lines))
-
-# %%
-say("`op.Combined` works in `op.compare` like any other detector.")

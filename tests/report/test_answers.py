@@ -38,7 +38,9 @@ def test_a_reversal_that_holms_correction_does_not_keep_is_not_called_real():
     rows = exact({"msp": [76, 64] * 5, "odin": [70] * 10})
     rows["auroc"] += (rows["method"] == "msp") * (rows["seed"] - 1) * 0.5 * 3**0.5
     answer = answers.wins(rows)
-    assert "that 10 would outlast retraining. Inconsistency barely shows" in answer.headline
+    assert (
+        "that 10 would outlast retraining. At this scale, inconsistency barely" in answer.headline
+    )
     assert "(MSP and ODIN)" in answer.headline and "Under it, none would" in answer.detail
     assert "Holm" not in str(answers.wins(simulated(REVERSED)))
 

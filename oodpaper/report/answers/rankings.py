@@ -27,7 +27,11 @@ def wins(rows: pd.DataFrame, rule: Rule = DEFAULT_RULE) -> Answer:
     if on_any.any():
         on_strict = uncertainty.reversed_match_ups(strict, "seeds")
         which = f" ({named(on_any.index[on_any][0])})" if on_any.sum() == 1 else ""
-        verdict = "The inconsistency is real" if on_strict.any() else "Inconsistency barely shows"
+        verdict = (
+            "The inconsistency is real"
+            if on_strict.any()
+            else "At this scale, inconsistency barely shows"
+        )
         thesis = (
             f"{verdict}: in {share_of(on_any, 'match-up')}{which}, each detector has such a win "
             f"over the other{'' if on_strict.any() else ', and in none under a stricter test'}."
