@@ -31,7 +31,7 @@ def test_a_sweep_changes_one_thing_and_reuses_the_papers_networks(profile):
     [
         ({"fractions": [0]}, "fractions must be a number"),
         ({"epochs": []}, "epochs must be a list"),
-        ({"widths": [2.5]}, "width must be a whole number"),
+        ({"widths": [2.5]}, "each entry of widths must be a whole number"),
     ],
 )
 def test_an_impossible_sweep_is_refused(change, message):
