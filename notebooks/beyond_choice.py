@@ -131,17 +131,20 @@ say(
 # the held-out results, and which left the detector as it was.
 #
 # **How it is judged.** The held-out networks are all but those of CIFAR-10 with seed 0. CIFAR-10's
-# other seeds share their images with the design, so where they are run, the table gives them and
+# other seeds share their images with the design, so where they are run, the tables give them and
 # the other ID sets apart. We recommend the detector only if, on
 # [pretrained features](beyond_pretraining.ipynb), its worst held-out regret is below that of every
 # single detector. That test is a hard one, since the safest of those is picked with hindsight.
 
 # %%
-show_table(
-    beyond_tables.trial_table(trial),
-    "Worst regret against the paper's four",
-    f"In AUROC points, the safest first. “Design”, where shown, is CIFAR-10 with seed 0. {stamp}",
-)
+for setting in trial.rows:
+    show_table(
+        beyond_tables.trial_table(trial, setting),
+        f"Worst regret against the paper's four, {setting.lower()}",
+        f"""
+        In AUROC points, the safest first. “Design”, where shown, is CIFAR-10 with seed 0. {stamp}
+        """,
+    )
 
 # %%
 lines = []

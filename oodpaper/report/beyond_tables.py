@@ -145,21 +145,19 @@ def skill_table(gaps: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(table).rename(index=names).rename_axis("Statistic")
 
 
-def trial_table(trial: Trial) -> pd.DataFrame:
+def trial_table(trial: Trial, setting: str) -> pd.DataFrame:
     """Worst regrets: held out, then its two parts if it has both, then on the design's networks."""
-    columns = {}
-    for setting, rows in trial.rows.items():
-        columns[setting, "held out"] = trial.worst[setting]
-        is_design_set = rows["id"] == DESIGN_SET
-        parts = {
-            "other ID sets": rows[~is_design_set],
-            "other seeds": rows[is_design_set & ~is_design(rows)],
-        }
-        if not any(part.empty for part in parts.values()):
-            columns |= {(setting, name): _worst(part) for name, part in parts.items()}
-        if is_design(rows).any():
-            columns[setting, "design"] = _worst(rows[is_design(rows)])
-    order = trial.worst.iloc[:, -1].sort_values(kind="stable").index
+    rows, columns = trial.rows[setting], {"Held out": trial.worst[setting]}
+    is_design_set = rows["id"] == DESIGN_SET
+    parts = {
+        "Other ID sets": rows[~is_design_set],
+        "Other seeds": rows[is_design_set & ~is_design(rows)],
+    }
+    if not any(part.empty for part in parts.values()):
+        columns |= {name: _worst(part) for name, part in parts.items()}
+    if is_design(rows).any():
+        columns["Design"] = _worst(rows[is_design(rows)])
+    order = trial.worst[setting].sort_values(kind="stable").index
     return _by_method(pd.DataFrame({k: _marked(v, min) for k, v in columns.items()}).loc[order])
 
 

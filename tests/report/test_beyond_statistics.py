@@ -147,8 +147,8 @@ def test_the_ood_sets_share_of_the_gaps_variance():
 @pytest.mark.parametrize(
     ("seeds", "expected"),
     [
-        (1, {"held out": "2.0", "design": "−19.0"}),
-        (3, {"held out": "7.0", "other ID sets": "2.0", "other seeds": "7.0", "design": "−19.0"}),
+        (1, {"Held out": "2.0", "Design": "−19.0"}),
+        (3, {"Held out": "7.0", "Other ID sets": "2.0", "Other seeds": "7.0", "Design": "−19.0"}),
     ],
 )
 def test_the_network_that_the_combination_was_designed_on_is_no_evidence(seeds, expected):
@@ -157,5 +157,5 @@ def test_the_network_that_the_combination_was_designed_on_is_no_evidence(seeds, 
     own = (rows["method"] == "combined") & (rows["id"] == "cifar10")
     rows.loc[own, "auroc"] = np.where(rows["seed"][own] == 0, 99, 73)
     assert (
-        beyond_tables.trial_table(Trial(rows)).loc["Combined", FROM_SCRATCH].to_dict() == expected
+        beyond_tables.trial_table(Trial(rows), FROM_SCRATCH).loc["Combined"].to_dict() == expected
     )
