@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from oodpaper.base.checks import check_count, check_number
+from oodpaper.base.checks import check_number
 from oodpaper.base.networks import Architecture
 from oodpaper.methods import detectors as d
 from oodpaper.methods.detectors import Detector
@@ -95,16 +95,12 @@ def sweep_points(profile: Profile) -> list[SweepPoint]:
     points = []
     for centre in profile.classifiers(["full"], [dataset]):
         for fraction in sweep.fractions:
-            check_number("each entry of fractions", fraction, maximum=1)
             # Table 3 trains longer on less data: each tenfold cut multiplies the epochs alike.
             epochs = max(1, round(full * (low / full) ** -math.log10(fraction)))
             recipe = replace(_trained_for(centre, epochs), fraction=fraction)
             points.append(SweepPoint("fraction", fraction, recipe))
-        for epochs in sweep.epochs:
-            check_count("each entry of lengths", epochs)
-            points.append(SweepPoint("epochs", epochs, _trained_for(centre, epochs)))
+        points += [SweepPoint("epochs", n, _trained_for(centre, n)) for n in sweep.epochs]
         for width in sweep.widths:
-            check_count("each entry of widths", width)
             network: Architecture = replace(profile.network, width=width)
             points.append(SweepPoint("width", width, replace(centre, network=network)))
     return points

@@ -51,6 +51,12 @@ class Sweep:
     def __post_init__(self) -> None:
         for name in ("fractions", "epochs", "widths"):
             object.__setattr__(self, name, tuple(dict.fromkeys(_listed(name, getattr(self, name)))))
+        for fraction in self.fractions:
+            check_number("each entry of fractions", fraction, maximum=1)
+        for epochs in self.epochs:
+            check_count("each entry of lengths", epochs)  # the notebook's name for them
+        for width in self.widths:
+            check_count("each entry of widths", width)
 
 
 @dataclass(frozen=True)
