@@ -46,6 +46,11 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Elsewhere it is emulated, and slow."""
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def scoring_batch_size(device: torch.device) -> int:
     """For 32 px images. A CPU is fastest while a layer's outputs fit in its cache."""
     return 128 if device.type == "cpu" else 512

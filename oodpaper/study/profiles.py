@@ -1,4 +1,4 @@
-"""The study at three scales. A profile is data: `dataclasses.replace` makes another."""
+"""The study at four scales. A profile is data: `dataclasses.replace` makes another."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -75,6 +75,7 @@ class Profile:
     fraction: float = 0.1
     seeds: tuple[int, ...] = (0, 1, 2)
     mixed_precision: bool = True
+    fast_cpu: bool = False
 
     def __post_init__(self) -> None:
         check_number("fraction", self.fraction, maximum=1)
@@ -149,6 +150,7 @@ class Profile:
             fraction=1.0 if regime == "full" else self.fraction,
             augment=self.datasets[dataset].augment,
             mixed_precision=self.mixed_precision,
+            fast_cpu=self.fast_cpu,
         )
 
     def finetuned(self, dataset: str, regime: str, seed: int) -> Recipe:
@@ -212,6 +214,21 @@ PAPER = Profile(
     backbone=Backbone(),
 )
 
+# Half of Table 3's epochs, or on full data as many as a core trains in about two hours.
+_DEEP_LOW = Epochs(500, 375, 125)
+
+DEEP = replace(
+    PAPER,
+    name="deep",
+    summary="ResNet-34 at a quarter of its width, trained until it fits the benchmark images",
+    datasets=_benchmarks(
+        cifar=(Epochs(96, 84, 12), _DEEP_LOW), svhn=(Epochs(72, 63, 9), _DEEP_LOW)
+    ),
+    network=ResNet(width=16, stem_stride=2),
+    backbone=None,
+    fast_cpu=True,
+)
+
 CPU = replace(
     PAPER,
     name="cpu",
@@ -245,7 +262,7 @@ DEMO = Profile(
     batch_size=32,
 )
 
-PROFILES = {profile.name: profile for profile in (PAPER, CPU, DEMO)}  # largest first
+PROFILES = {profile.name: profile for profile in (PAPER, DEEP, CPU, DEMO)}  # largest first
 
 
 def choose_profile(name: str | None, device: torch.device) -> Profile:

@@ -37,6 +37,7 @@ class Recipe:
     augment: bool = True
     finetuning: FineTuning | None = None  # a second stage, on pairs
     mixed_precision: bool = True  # bfloat16 on the GPUs that have it
+    fast_cpu: bool = False  # on a CPU too, or else faster float32 convolutions
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, minimum=0)
@@ -73,6 +74,8 @@ class Recipe:
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self, dict_factory=lambda items: {k: plain(v) for k, v in items})
         fields["network"]["family"] = type(self.network).__name__
+        if not self.fast_cpu:  # recipes from before this field keep their keys
+            del fields["fast_cpu"]
         return fields
 
     def training_subset(self, train: Split) -> Split:

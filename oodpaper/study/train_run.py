@@ -12,8 +12,9 @@ import torch
 from torch import nn
 
 from oodpaper.base.backbones import Backbone
-from oodpaper.base.devices import describe_device, has_fast_bfloat16, seeded
+from oodpaper.base.devices import cpu_has_bfloat16, describe_device, has_fast_bfloat16, seeded
 from oodpaper.base.networks import Network
+from oodpaper.base.small_maps import use_matrix_products
 from oodpaper.base.storage import write_json
 from oodpaper.methods.augmentation import TrainingImages
 from oodpaper.methods.finetuning import PairClassification, attach_pair_head
@@ -28,6 +29,7 @@ from oodpaper.study.checkpoints import (
     save_tensors,
 )
 from oodpaper.study.probes import training_features
+from oodpaper.study.recipes import Recipe
 from oodpaper.study.runs import Run
 from oodpaper.version import __version__
 
@@ -73,6 +75,16 @@ def train_run(run: Run, device: torch.device) -> Iterator[float]:
     run.checkpoint_path.unlink(missing_ok=True)
 
 
+def choose_arithmetic(network: Network, recipe: Recipe, device: torch.device) -> bool:
+    """Ready the network for the fastest steps that the recipe allows. True means bfloat16."""
+    if not (recipe.fast_cpu and device.type == "cpu"):
+        return recipe.mixed_precision and has_fast_bfloat16(device)
+    if recipe.mixed_precision and cpu_has_bfloat16():
+        return True
+    use_matrix_products(network)  # in bfloat16 they would round seven times as coarsely
+    return False
+
+
 def _train_probe(run: Run, backbone: Backbone, labels: np.ndarray) -> list[float]:
     """From the shared features. It takes seconds on a CPU, so it needs no checkpoint."""
     recipe, cpu = run.recipe, torch.device("cpu")
@@ -104,7 +116,7 @@ def _train_stage(
     losses = history.losses.setdefault(stage, [])
     if losses:
         restore_checkpoint(run.checkpoint_path, network, optimiser)
-    bfloat16 = run.recipe.mixed_precision and has_fast_bfloat16(task.data.device)
+    bfloat16 = choose_arithmetic(network, run.recipe, task.data.device)
     device = f"{describe_device(task.data.device)}, {'bfloat16' if bfloat16 else 'float32'}"
     if device not in history.devices:
         history.devices.append(device)
