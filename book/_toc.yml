@@ -13,6 +13,7 @@ parts:
       - file: discussion
   - caption: Beyond the paper
     chapters:
+      - file: beyond_scale
       - file: beyond_wins
       - file: beyond_tuning
       - file: beyond_detectors
@@ -21,6 +22,7 @@ parts:
       - file: beyond_choice
   - caption: Guide
     chapters:
+      - file: first_choice
       - file: guide/reproducing
       - file: guide/reexecuting
       - file: guide/own_model

@@ -7,7 +7,7 @@
 # # In-distribution accuracy
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -16,46 +16,13 @@ epochs = None  # the length of training; by default the profile's
 references = 20  # M, the number of reference images per class
 
 # %% tags=["remove-cell"]
-import oodpaper as op
-from oodpaper.book import Scale, check_parameters, findings, say, show_table
-from oodpaper.methods.detectors import PODFineTuned
-from oodpaper.report import claims, remarks, tables
+from oodpaper.book import Inquiry, check_parameters, judge, say, show_source, show_table
+from oodpaper.report import claims, tables
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.study import Experiment, open_results
+from oodpaper.study import paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-detectors = {"msp": op.MSP(), "pod": op.POD(references)}
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-study = results.profile
-rows = results.rows(
-    Experiment(study.classifiers(), detectors, study.pairs),
-    Experiment(study.finetuned_networks(), {"pod_ft": PODFineTuned(references)}, study.pairs),
-).drop_duplicates(["recipe", "method"])  # accuracy does not depend on the OOD set
-
-# %%
-scale = Scale(results)
-findings.show_claim(claims.ACCURACY, rows)
-scale.show()
-
-# %%
-sources = {
-    PUBLISHED: published("accuracy"),
-    OURS: rows[["regime", "id", "seed", "method", "accuracy"]],
-}
-show_table(
-    tables.metric_table(sources, "accuracy", lines=["id", "regime"], decimals=2),
-    "Table G",
-    f"""
-    Accuracy (%) on the ID test set; ours is {scale.spread}. The best of each line is in bold.
-    {scale.low_data} {scale.stamp}
-    """,
-    csv=tables.tidy_sources(sources),
-)
 
 # %% [markdown]
 # A detector is of little use if it spoils the classifier. MSP, ODIN and Mahalanobis leave the
@@ -74,8 +41,49 @@ show_table(
 # \operatorname{Pred}_{POD+FT}(x) = \arg\min_i S_{POD+FT}^i(x) \tag{21}
 # $$
 #
-# We read "about as well" as never a full point lower. The paper also notes that fine-tuning on
-# pairs costs accuracy in some cases:
+# We read the paper's "about as well" as never a full point lower.
+
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(paper.finetuning, "untuned", "finetuned", references=references)
+show_source(paper.finetuning)
+
+# %% tags=["show-input"]
+# Accuracy does not depend on the OOD set.
+rows = ours.rows.dropna(subset="accuracy").drop_duplicates(["recipe", "method"])
+printed = published("accuracy")
+sources = {PUBLISHED: printed, OURS: rows[["regime", "id", "seed", "method", "accuracy"]]}
+pod, printed_pod = (claims.accuracy_gaps(r, "pod") for r in (rows, printed))
+tuned, printed_tuned = (claims.accuracy_gaps(r, "pod_ft") for r in (rows, printed))
+
+# %% tags=["answer"]
+holds = claims.ACCURACY.holds(rows)
+judge(
+    claims.ACCURACY.statement,
+    holds,
+    ours,
+    paper=f"POD is at most {-printed_pod.min():.1f} points less accurate than the softmax.",
+    ours=f"POD is up to {-pod.min():.1f} points less accurate than the softmax.",
+    when=not holds,
+    figures=pod,
+    box="answer",
+)
+show_table(
+    tables.metric_table(sources, "accuracy", lines=["id", "regime"], decimals=2),
+    "Table G",
+    f"""
+    Accuracy (%) on the ID test set. Ours is {ours.spread}. The best of each line is in bold.
+    {ours.stamp}
+    """,
+    csv=tables.tidy_sources(sources),
+)
 
 # %%
-say(remarks.both(remarks.finetuned_accuracy, *sources.values()))
+say(
+    f"""
+    Fine-tuning on pairs can cost more. POD+FT is up to {-printed_tuned.min():.1f} points behind the
+    softmax in the paper, and up to {-tuned.min():.1f} in our runs.
+    """,
+    when=tuned.min() < min(pod.min(), 0),
+    figures=tuned,
+)

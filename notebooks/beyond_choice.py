@@ -7,7 +7,7 @@
 # # Can the winner be predicted, or the choice avoided?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -16,42 +16,31 @@ epochs = None  # the length of training; by default the profile's
 goal = 5.0  # the worst regret to stay below, in AUROC points
 
 # %% tags=["remove-cell"]
+import numpy as np
+import pandas as pd
+import seaborn
+
 from oodpaper.base.checks import check_number
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.book.beyond import describe_trial, family_gaps, open_chapter, trial_of
-from oodpaper.report import answers, beyond_tables, predictors, regret, standings
-from oodpaper.report.figures import beyond as figures
+from oodpaper.book import (
+    Inquiry,
+    answer,
+    check_parameters,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.methods.detectors import Combined
+from oodpaper.report import figures, standings, style, tables
 from oodpaper.report.names import dataset_name
-from oodpaper.report.prose import counted, named, share
-from oodpaper.report.published import published
-from oodpaper.report.trial import COMBINED
-from oodpaper.report.wins import TABLE_1
+from oodpaper.report.prose import counted
+from oodpaper.report.standings import TABLE_1
+from oodpaper.study import beyond
 
 check_parameters(globals())
 check_number("goal", goal)
-
-# %% tags=["experiment"]
-results = open_chapter(
-    "choice", profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-trial = trial_of(results)  # `Combined` and every single detector, from scratch and pretrained
-gaps = family_gaps(results)  # the statistics of those networks, the sweeps' and Figure 6's
-
-# %%
-stamp = f"Ours: `{results.profile.name}` profile ({describe_trial(results.profile, trial)})."
-say(str(answers.choice(gaps, trial, goal)), box="answer")
-Scale(results).show()
-
-# %%
-show_figure(
-    figures.regret_strips(trial.held_out, goal=goal),
-    "The combined detector on held-out networks",
-    f"""
-    Each dot is a case, which is one pair in one regime. Regret is against the best of the paper's
-    four untuned detectors in that case, so it is negative for a detector that beats all four. The
-    number is the worst regret. {stamp}
-    """,
-)
+if datasets == ["cifar10"] and seeds == [0]:
+    raise ValueError("Combined was designed on cifar10 with seed 0; add another ID set or seed")
 
 # %% [markdown]
 # ## Predicting the winner
@@ -69,99 +58,222 @@ show_figure(
 # - **The features' mean norm,** and its standard deviation over its mean.
 # - **OOD norm ÷ ID norm,** for comparison only: it needs the OOD images.
 
-# %%
-networks = counted(gaps["recipe"].nunique(), "network")
-most = gaps.drop_duplicates("recipe")["id"].value_counts()
-kinds = "Hollow marks are pretrained features." * bool(gaps["is_pretrained"].any())
-show_figure(
-    figures.gap_scatter(gaps),
-    "The gap between the families against each statistic",
-    f"""
-    Each mark is one network and OOD set; above the line, a distance detector wins. These are
-    {networks} of the `{results.profile.name}` profile, and {most.iloc[0]} of them have
-    {dataset_name(most.index[0])} as ID. Those of [the sweeps](beyond_flips.ipynb) count only for
-    a seed that has every point. {kinds}
-    """,
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(beyond.choice, "later", "features")
+groups = {"later": ours}
+for name in ("length", "sweep", "pretrained"):
+    # Committed rows stand in for what the profile lacks, but only on the same ID sets.
+    if found := ask.if_alike(ours, beyond.choice, name, f"{name}_features"):
+        groups[name] = found
+show_source(beyond.choice)
+
+# %% tags=["show-input"]
+marks = []
+for name, found in groups.items():
+    measured, features = found.by_name.values()
+    gap = standings.family_gap(measured.pivot_table("auroc", ["recipe", "ood"], "method"))
+    marks.append(
+        features.join(gap.rename("gap"), ["recipe", "ood"]).assign(
+            is_pretrained=name == "pretrained"
+        )
+    )
+gaps = pd.concat(marks).drop_duplicates(["recipe", "ood"], ignore_index=True)
+gaps["norm_ratio"] = gaps["ood_norm"] / gaps["test_norm"]
+
+statistics = {
+    "scatter_ratio": "Within ÷ between scatter",
+    "samples_per_dimension": "Samples per dimension",
+    "effective_dimension": "Effective dimension",
+    "norm": "Mean norm",
+    "norm_spread": "Norm's spread ÷ mean",
+    "norm_ratio": "OOD norm ÷ ID norm",
+}
+
+
+def skill_of(x):
+    """Fit the gap with a line in x on all ID sets but one, and test it on that one."""
+    predicted = pd.Series(np.nan, gaps.index)
+    for dataset in gaps["id"].unique():
+        seen = gaps["id"] != dataset
+        slope = x[seen].cov(gaps["gap"][seen]) / x[seen].var() if x[seen].nunique() > 1 else 0
+        predicted[~seen] = gaps["gap"][seen].mean() + slope * (x[~seen] - x[seen].mean())
+    is_right = ((predicted > 0) == (gaps["gap"] > 0)).where(predicted.notna())
+    return {
+        "Rank correlation": x.corr(gaps["gap"], "spearman") if x.nunique() > 1 else np.nan,
+        "Error (points)": (predicted - gaps["gap"]).abs().mean(),
+        "Right family (%)": 100 * is_right.astype(float).mean(),
+    }
+
+
+skill = pd.DataFrame(
+    {
+        "Always the commoner family": {
+            "Right family (%)": 100 * (gaps["gap"] > 0).value_counts(normalize=True).max()
+        },
+        "Always the mean gap": skill_of(0 * gaps["gap"]),
+        **{title: skill_of(np.log(gaps[name])) for name, title in statistics.items()},
+    }
+).T[["Rank correlation", "Error (points)", "Right family (%)"]]
+blind, informed = (
+    skill["Right family (%)"].iloc[:2].max(),
+    skill["Right family (%)"].iloc[2:-1].max(),
 )
+within_network = (gaps["gap"] - gaps.groupby("recipe")["gap"].transform("mean")).var() / gaps[
+    "gap"
+].var()
 
 # %%
+figure, axes = style.subplots(2, 3, height=5, sharey=True)
+kinds = {
+    "hue": gaps["id"].map(dataset_name),
+    "style": gaps["is_pretrained"].map({False: "From scratch", True: "Pretrained"}),
+}
+palette = [look["color"] for look in style.DATASET_LOOKS[: gaps["id"].nunique()]]
+for axis, (name, title) in zip(axes, statistics.items(), strict=True):
+    seaborn.scatterplot(
+        x=gaps[name],
+        y=gaps["gap"],
+        s=16,
+        palette=palette,
+        ax=axis,
+        **{k: v.to_numpy() for k, v in kinds.items()},
+    )
+    axis.axhline(0, color=style.INK, linewidth=1)
+    axis.set(
+        xlabel=title,
+        ylabel=None,
+        xscale="log" if gaps[name].max() > 40 * gaps[name].min() else "linear",
+    )
+    axis.get_legend().remove()
+figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+figure.supylabel("Distance minus softmax (AUROC points)", size="medium")
+extents = "; ".join(dict.fromkeys(found.extent for found in groups.values()))
+most = gaps.drop_duplicates("recipe")["id"].value_counts()
+show_figure(
+    figure,
+    "The gap between the families against each statistic",
+    f"""
+    Each mark is one network and OOD set. Above the line, a distance detector wins. Of the
+    {most.sum()} networks, {most.iloc[0]} have {dataset_name(most.index[0])} as ID. Ours: {extents}.
+    """,
+)
 show_table(
-    beyond_tables.skill_table(gaps),
+    skill.rename_axis("Prediction from"),
     "How well each statistic predicts the gap",
     """
     The correlation is over all marks above. For the other columns, a line in the statistic's
     logarithm is fitted on all ID sets but one, and tested on that one: its mean absolute error, and
-    how often it gets the sign right. The “blind guess” above is the better of the first two lines.
+    how often it gets the sign right. The first two lines are blind guesses.
     """,
     csv=gaps,
+    decimals=2,
 )
 say(
     f"""
-    A distance detector wins in {(gaps["gap"] > 0).mean():.0%} of the marks.
-    Of the gap's variance, {predictors.within_network_share(gaps):.0%} lies between the OOD sets of
-    one network, and no statistic of the ID data can explain that part. The marks come from only
-    {counted(gaps["id"].nunique(), "ID set")}, and the best statistic is picked with hindsight.
-    So a correlation here is a lead to follow and not a law.
+    On an unseen ID set, the best statistic of the ID features names the winning family
+    {informed:.0f}% of the time. A blind guess does so {blind:.0f}% of the time.
+    """,
+    when=informed <= blind,
+    figures={"best statistic (%)": informed, "blind guess (%)": blind},
+)
+say(
+    f"""
+    Of the gap's variance, {within_network:.0%} lies between the OOD sets of one network, and no
+    statistic of the ID data can explain that part. With only {counted(len(most), "ID set")}, a
+    correlation here is a lead to follow and not a law.
     """
 )
 
 # %% [markdown]
 # ## Avoiding the choice
 #
-# If the families fail in different cases, an average of them might never fail badly. Scores have
-# different units, so `Combined` first standardises each by its mean $\mu_k$ and standard deviation
-# $\sigma_k$ on up to 2,000 training images:
+# If the families fail in different cases, an average of them might never fail badly. *Combined* is
+# our own detector: the mean of MSP, ODIN, NNGuide and KNN. Their scores have different units, so it
+# first standardises each by its mean $\mu_k$ and standard deviation $\sigma_k$ on up to 2,000
+# training images:
 #
 # $$S(x) = \frac{1}{4} \sum_{k=1}^{4} \frac{S_k(x) - \mu_k}{\sigma_k}.$$
 #
-# Its four parts are MSP, ODIN, NNGuide and KNN. Its KNN has 50 neighbours however small the
-# classes are. Fitting it takes no OOD image, and
-# `op.Combined` works in `op.compare` like any other detector.
-#
-# **How it was designed.** Choosing those parts did take OOD images. We tried about 1,100 means and
-# minima of two to four standardised scores, and kept the one with the lowest worst regret on OOD
-# *test* images. That search saw CIFAR-10 and seed 0 only: the `cpu` profile's two classifiers and
-# three heads on pretrained features, against samples of four OOD sets. The best of so many is
-# flattered by luck, so its results on those networks are no evidence. We then froze the detector,
-# before we looked at any other ID set or seed, beyond the published tables and a pilot of the
-# training recipe. The commit “Freeze the combined detector” records the search, which this page
-# does not repeat: the best combination had a worst regret of 3.4 points. NNGuide alone had 2.1, so
-# on the design's own networks no combination was the safest choice. The search's heads started
-# from random weights. Those on this page start from zero, a correction that we made after seeing
-# the held-out results, and which left the detector as it was.
-#
-# **How it is judged.** The held-out networks are all but those of CIFAR-10 with seed 0. CIFAR-10's
-# other seeds share their images with the design, so where they are run, the tables give them and
-# the other ID sets apart. We recommend the detector only if, on
-# [pretrained features](beyond_pretraining.ipynb), its worst held-out regret is below that of every
-# single detector. That test is a hard one, since the safest of those is picked with hindsight.
+# Fitting it takes no OOD image, and `op.Combined` works in `op.compare` like any other detector.
 
 # %%
-for setting in trial.rows:
-    show_table(
-        beyond_tables.trial_table(trial, setting),
-        f"Worst regret against the paper's four, {setting.lower()}",
-        f"""
-        In AUROC points, the safest first. “Design”, where shown, is CIFAR-10 with seed 0. {stamp}
-        """,
-    )
+show_source(Combined.fit_outputs, Combined.score_outputs)
 
-# %%
-lines = []
-for setting, table in trial.held_out.items():
-    own, rival = table[COMBINED], trial.rival(setting)
-    lines.append(
-        f"- {setting}: the combination stays below {goal:g} points in "
-        f"{share((own < goal).sum(), len(own), 'case')}. Its mean regret is "
-        f"{answers.number(own.mean())} and its worst {answers.number(own.max())}, against "
-        f"{answers.number(table[rival].mean())} and {answers.number(table[rival].max())} for "
-        f"{named(rival)}."
-    )
-printed = regret.regrets(standings.of_methods(published("results"), TABLE_1))
-ours = printed.index.droplevel("regime").isin(trial.from_scratch.set_index(["id", "ood"]).index)
-printed = printed[ours] if ours.any() else printed
-lines.append(
-    f"- For comparison, the safest of the paper's four has {printed.max().min():.1f} in the "
-    f"published tables, on {'our' if ours.any() else 'their'} {counted(len(printed) // 2, 'pair')}."
+# %% [markdown]
+# Choosing those four parts did take OOD test images, with CIFAR-10 as ID and seed 0
+# ([how](what_was_run.ipynb#departures-and-hindsight)). The detector was then frozen, and it is judged
+# on all the other networks, which we call *held out*. CIFAR-10's other seeds share their images with
+# the design, so the tables give them and the other ID sets apart.
+#
+# A *case* is one pair in one regime. *Regret* is here the AUROC points by which a detector trails the
+# best of the paper's four in a case, so it is negative for one that beats them all.
+
+# %% tags=["show-input"]
+settings = {"From scratch": ours["later"]}
+if "pretrained" in groups:
+    settings["Pretrained"] = groups["pretrained"]["pretrained"]
+
+
+def regret_of(rows):
+    """CIFAR-10 may have fewer seeds than the other ID sets."""
+    return pd.concat([standings.regrets(own, TABLE_1) for _, own in rows.groupby("id", sort=False)])
+
+
+design = "id == 'cifar10' and seed == 0"
+parts = {
+    "Held out": f"not ({design})",
+    "Other ID sets": "id != 'cifar10'",
+    "Other seeds": "id == 'cifar10' and seed != 0",
+    "Design": design,
+}
+held_out = {name: regret_of(rows.query(parts["Held out"])) for name, rows in settings.items()}
+worst = pd.concat(held_out).max()
+single = worst.drop("combined")
+
+# %% tags=["answer"]
+answer(
+    f"""
+    We could not predict the winner, but an average of four detectors makes the choice less risky.
+    At its worst it trails the paper's best by {worst["combined"]:.0f} AUROC points, and every single
+    detector by {int(single.min())} or more.
+    """,
+    ours,
+    when=informed <= blind and worst["combined"] < single.min(),
+    figures={
+        "Combined's worst regret": worst["combined"],
+        "the lowest of a single detector": single.min(),
+    },
 )
-say("\n".join(lines))
+stamp = f"From scratch: {ours.extent}. Pretrained: {groups['pretrained'].extent if 'pretrained' in groups else 'not run'}."
+show_figure(
+    figures.regret_strips(held_out, goal=goal),
+    "The combined detector on held-out networks",
+    f"""
+    Combined is the average, and each dot is one pair in one regime. Its *regret* is the distance to
+    the best of the paper's four detectors. The number is the worst regret. {stamp}
+    """,
+)
+
+# %%
+for name, rows in settings.items():
+    found = {title: rows.query(condition) for title, condition in parts.items()}
+    table = pd.DataFrame(
+        {title: regret_of(own).max() for title, own in found.items() if not own.empty}
+    )
+    show_table(
+        tables.readable(table.sort_values("Held out")),
+        f"Worst regret against the paper's four, {name.lower()}",
+        f"In AUROC points, the lowest first. “Design” is CIFAR-10 with seed 0. {stamp}",
+        csv=rows.filter(regex="^(?!fold_)"),
+    )
+by_id = pd.concat(held_out)["combined"].groupby("id").max()
+say(
+    f"""
+    We had hoped to stay within {goal:g} points everywhere, and Combined misses that goal with SVHN as
+    ID. On the other ID sets its worst regret is {by_id[by_id < goal].max():.1f}.
+    [Which detector should I try first?](first_choice.ipynb) turns this into advice.
+    """,
+    when=list(by_id.index[by_id >= goal]) == ["svhn"] and len(by_id) > 1,
+    figures=by_id.add_suffix(", worst regret"),
+)

@@ -7,7 +7,7 @@
 # # Did later detectors settle it?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -17,45 +17,25 @@ neighbours = None  # k for KNN and NNGuide; by default each one's published valu
 percentile = None  # for ReAct, ASH and SCALE, to 100; by default each one's published value
 
 # %% tags=["remove-cell"]
+import pandas as pd
+
 import oodpaper as op
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.book.beyond import open_chapter
-from oodpaper.report import answers, beyond_tables, regret, standings
-from oodpaper.report.figures import beyond as figures
-from oodpaper.report.names import regime_name
-from oodpaper.report.prose import counted, listing, named, signed
+from oodpaper.book import (
+    Inquiry,
+    answer,
+    check_parameters,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import figures, standings, tables
+from oodpaper.report.names import pair_name, regime_name
+from oodpaper.report.prose import counted, named
+from oodpaper.report.tables import OURS
 from oodpaper.study import beyond
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-results = open_chapter(
-    "detectors", profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-detectors = beyond.single_detectors()  # the paper's four untuned ones, and twelve later ones
-detectors |= {"knn": op.KNN(neighbours), "nnguide": op.NNGuide(neighbours)}
-if percentile is not None:
-    detectors["react"] = op.ReAct(percentile)
-    detectors["ash"] = op.ASH(percentile)
-    detectors["scale"] = op.SCALE(percentile)
-rows = results.rows(beyond.compared(results.profile, results.profile.classifiers(), detectors))
-
-# %%
-scale = Scale(results)
-table = regret.regrets(rows)
-say(str(answers.later_detectors(rows)), box="answer")
-scale.show()
-
-# %%
-show_figure(
-    figures.regret_strips({regime_name(r): p for r, p in table.groupby("regime", sort=False)}),
-    "How far each detector trails the best",
-    f"""
-    Each dot is a case, which is one pair in one regime; its regret is the distance to that case's
-    best detector. The number is the worst regret. We would call the question settled by a detector
-    whose regret is never above {regret.SETTLED:g}. {scale.stamp}
-    """,
-)
 
 # %% [markdown]
 # ## The detectors
@@ -102,66 +82,116 @@ show_figure(
 # Where one does not fit, it shrinks. ViM's subspace of 512 dimensions becomes half of those that
 # the features span, and the number of neighbours is at most a tenth of the training images. KNN's
 # is also at most half of a class, which makes it 25 on a tenth of CIFAR-100. We set that limit
-# after seeing KNN's AUROC collapse when it was fitted on 50 images a class of SVHN or CIFAR-10.
+# [with hindsight](what_was_run.ipynb#departures-and-hindsight).
 #
 # The tests check each detector against its equation, and against pytorch-ood
 # {cite:p}`kirchheim2022` wherever that has it. All of them work in `op.compare`.
 #
 # ## Standings
 
-# %%
-show_table(
-    beyond_tables.regret_table(rows),
-    "Ranks and regret of all detectors",
+# %% tags=["experiment"]
+changed = {"knn": op.KNN(neighbours), "nnguide": op.NNGuide(neighbours)}
+if percentile is not None:
+    changed |= {
+        "react": op.ReAct(percentile),
+        "ash": op.ASH(percentile),
+        "scale": op.SCALE(percentile),
+    }
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(beyond.later, **changed)
+rows = ours.rows.query("method != 'combined'")  # ours has a chapter of its own
+show_source(beyond.later, beyond.later_detectors)
+
+# %% [markdown]
+# A *case* is one pair in one regime. A detector's *regret* there is the AUROC points by which it
+# trails the case's best. One whose regret never passed a point would settle the question.
+
+# %% tags=["show-input"]
+regret = standings.regrets(rows)
+worst, firsts = regret.max(), standings.first_places(rows)
+by_seed = {standings.regrets(own).max().idxmin() for _, own in rows.groupby("seed")}
+
+hardest = regret.idxmax().map(lambda case: case[1:]).value_counts().index[0]  # most often the worst
+worst_elsewhere = regret[regret.index.droplevel("regime") != hardest].max()
+
+# %% tags=["answer"]
+answer(
     f"""
-    Over {counted(len(table), "case")}, the safest first. Ranks have 95% intervals, as in
-    [the chapter on wins](beyond_wins.ipynb). “Firsts” counts outright wins. {scale.stamp}
+    No. With the later detectors in the field, {(firsts > 0).sum()} different ones come first
+    somewhere. Each is at least {int(worst.min())} AUROC points behind the best on some pair.
     """,
-    csv=rows.loc[:, ~rows.columns.str.startswith("fold_")],
+    ours,
+    when=worst.min() > 1 and (firsts > 0).sum() > 1,
+    figures={"detectors that come first": (firsts > 0).sum(), "lowest worst regret": worst.min()},
+)
+show_figure(
+    figures.regret_strips({regime_name(r): own for r, own in regret.groupby("regime", sort=False)}),
+    "How far each detector trails the best",
+    f"""
+    Each dot is one pair, and its *regret* is the distance to that pair's best detector. The number
+    is the worst regret. {ours.stamp}
+    """,
 )
 
 # %%
-successors = {
-    "msp": ["max_logit", "energy", "gen"],
-    "energy": ["react", "ash", "scale", "vim", "nnguide"],
-    "mahalanobis": ["relative_mahalanobis", "normalised_mahalanobis"],
-}
-lines = ["Most of these detectors set out to improve on an earlier one. Here, in AUROC points:", ""]
-for earlier, later in successors.items():
-    leads = table[later].rsub(table[earlier], axis=0)
-    changes = [
-        f"{named(method)} {signed(lead.mean())} (ahead in {(lead > 0).sum()})"
-        for method, lead in leads.items()
-    ]
-    lines.append(f"- Against {named(earlier)}, over {len(leads)} cases: {listing(changes)}.")
-say("\n".join(lines))
+show_table(
+    tables.regret_table(rows),
+    "Ranks and regret of all detectors",
+    f"""
+    Over {counted(len(regret), "case")}, from the lowest worst regret to the highest. Ranks have 95%
+    intervals, as in [the chapter on wins](beyond_wins.ipynb). {ours.stamp}
+    """,
+    csv=rows,
+)
+say(
+    f"""
+    {named(worst.idxmin())} heads this table, but not firmly. Single seeds disagree on it, and without
+    the one pair {pair_name(*hardest)}, {named(worst_elsewhere.idxmin())} does, with a worst regret
+    of {worst_elsewhere.min():.1f}.
+    """,
+    when=len(by_seed) > 1 and worst_elsewhere.idxmin() != worst.idxmin(),
+)
+
+# %% [markdown]
+# ## Did they improve on what they set out to?
+#
+# Most of these detectors were proposed as a better form of an earlier one.
+
+# %% tags=["show-input"]
+earlier = dict.fromkeys(["max_logit", "energy", "gen"], "msp")
+earlier |= dict.fromkeys(["react", "ash", "scale", "vim", "nnguide"], "energy")
+earlier |= dict.fromkeys(["relative_mahalanobis", "normalised_mahalanobis"], "mahalanobis")
+leads = pd.DataFrame({(named(old), new): regret[old] - regret[new] for new, old in earlier.items()})
+progress = pd.DataFrame({"Mean gain": leads.mean(), "Cases ahead": (leads > 0).sum()})
+below_chance = (standings.as_printed(standings.means(rows)) < 50).sum()
 
 # %%
-auroc = standings.printed_means(rows)
-if inverted := {method: n for method, n in (auroc < 50).sum().items() if n}:
-    counts = listing(f"{named(method)} in {n}" for method, n in inverted.items())
-    say(
-        f"""
-        An AUROC below 50 means that OOD images score *higher* than ID ones. Of the
-        {counted(len(auroc), "case")}, that happens to {counts}. We leave the sign as published:
-        knowing when to turn it round would take OOD images.
-        """
-    )
-if inverted.keys() & {"ash", "scale"}:
-    say(
-        """
-        ASH and SCALE count on ID images having the larger $r$, that is, the flatter features. On a
-        network whose ID features are the more peaked, $e^r$ favours the OOD images, and can
-        outweigh the energy. A lower `percentile` brings both detectors closer to Energy.
-        """
-    )
+show_table(
+    tables.readable(
+        progress.rename("Against {}".format, level=0).rename_axis(["Earlier", "method"])
+    ),
+    "Each detector against its forerunner",
+    f"In AUROC points, over {counted(len(regret), 'case')}. {ours.stamp}",
+    csv=rows,
+)
+say(
+    f"""
+    ASH is below chance in {below_chance["ash"]} of the {len(regret)} cases. It counts on ID images
+    having the larger $r$, that is, the flatter features, and so does SCALE. Where the ID features are
+    the more peaked, $e^r$ favours the OOD images, and can outweigh the energy. We leave the sign as
+    published, since knowing when to turn it round would take OOD images.
+    """,
+    when=below_chance["ash"] > 0,
+    figures=below_chance[below_chance > 0].add_suffix(" below chance"),
+)
 
 # %% [markdown]
 # ## Case by case
 
 # %%
-show_figure(
-    figures.regret_map(table),
+show_table(
+    tables.regret_map({OURS: regret[worst.sort_values().index]}),
     "Regret in every case",
-    f"AUROC points behind the best detector of each column; darker is further. {scale.stamp}",
+    f"AUROC points behind the best detector of each line. Darker is further. {ours.stamp}",
+    csv=rows,
 )

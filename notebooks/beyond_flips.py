@@ -7,7 +7,7 @@
 # # When does the order flip?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 dataset = None  # the ID set; by default cifar10, or digits04 in the demo
@@ -16,38 +16,29 @@ lengths = None  # numbers of epochs, such as [4,16]; by default the profile's
 widths = None  # channels of the network's first stage, such as [8,32]; by default the profile's
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.book.beyond import describe_sweep, describe_swept, open_chapter, sweep_rows
-from oodpaper.report import answers, beyond_tables, standings, sweeps
-from oodpaper.report.figures import sweeps as figures
-from oodpaper.report.prose import counted, signed
-from oodpaper.report.wins import TABLE_1
+from itertools import combinations, cycle, pairwise
+
+import numpy as np
+import pandas as pd
+import seaborn
+
+from oodpaper.book import (
+    Inquiry,
+    answer,
+    check_parameters,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import standings, style, tables, uncertainty
+from oodpaper.report.names import dataset_name, detector_name
+from oodpaper.report.prose import counted
+from oodpaper.report.standings import DISTANCE, NARROW, SOFTMAX, TABLE_1
+from oodpaper.report.tables import OURS, Cell
 from oodpaper.study import beyond
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-datasets = None if dataset is None else [dataset]
-results = open_chapter("flips", profile, source, seeds=seeds, datasets=datasets)
-swept = beyond.with_sweep(results.profile, fractions=fractions, epochs=lengths, widths=widths)
-rows, coverage = sweep_rows(results, swept)  # `beyond.sweep_points`, and Figure 6's networks
-
-# %%
-four = standings.of_methods(rows, TABLE_1)
-stamp = f"Ours: {describe_swept(swept)}."
-say(str(answers.flips(rows)), box="answer")
-Scale(results).show()
-say(f"**The sweeps.** {describe_sweep(coverage)}", box="scale")
-
-# %%
-show_figure(
-    figures.sweep_curves(four),
-    "The paper's detectors along each axis",
-    f"""
-    The mean AUROC over {counted(rows["ood"].nunique(), "OOD set")}. Where there are several seeds,
-    a band runs from the worst to the best. {stamp}
-    """,
-)
 
 # %% [markdown]
 # ## The axes
@@ -72,16 +63,71 @@ show_figure(
 # : The wide residual networks of [Figure 6](#figure-6), as a second sweep of the length on another
 #   architecture. Only the paper's four detectors were run on them.
 
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=dataset and [dataset])
+axes_asked = {"fractions": fractions, "epochs": lengths, "widths": widths}
+ours = ask(beyond.flips, **axes_asked)
+show_source(beyond.flips, beyond.sweep_points)
+
+# %% tags=["show-input"]
+titles = {
+    "fraction": "Training fraction",
+    "epochs": "Training length",
+    "width": "Width",
+    "length": "Figure 6’s length",
+}
+points = beyond.sweep_points(beyond.with_sweep(ours.results.profile, **axes_asked))
+points = pd.DataFrame(
+    [(a, v, recipe.key) for a, v, recipe in points], columns=["axis", "value", "recipe"]
+)
+figure_6 = ours["length"].assign(axis="length", value=ours["length"]["epochs"])
+rows = pd.concat([points.merge(ours["sweep"]), figure_6], ignore_index=True)
+rows["axis"] = rows["axis"].map(titles)
+four = standings.of_methods(rows, TABLE_1)
+
+
+def along_each_axis(rows, quantity, label, lines, looks):
+    """A line for the mean over seeds, in a band from the worst seed to the best."""
+    figure, axes = style.subplots(2, 2, height=5.4, sharey=True)
+    for axis, (title, part) in zip(axes, rows.groupby("axis", sort=False), strict=True):
+        for name, own in part.groupby(lines, sort=False):
+            by_seed = own.pivot_table(quantity, "value", "seed")
+            axis.plot(by_seed.mean(axis=1), **looks[name])
+            band = by_seed.min(axis=1), by_seed.max(axis=1)
+            axis.fill_between(by_seed.index, *band, color=looks[name]["color"], alpha=0.18, lw=0)
+        axis.set(title=title, xscale="log")
+        axis.set_xticks(by_seed.index, map("{:g}".format, by_seed.index))
+        axis.minorticks_off()
+    figure.supylabel(label, size="medium")
+    style.legend(figure, {dataset_name(detector_name(name)): look for name, look in looks.items()})
+    return figure
+
+
 # %%
+stamp = f"{dataset_name(rows['id'][0])} is ID. {ours.stamp}"
+at_point = (
+    rows.groupby(["axis", "value", "method", "seed"], sort=False)[["auroc", "accuracy"]]
+    .mean()
+    .reset_index()
+)
+at_point["Point"] = at_point["value"].map("{:g}".format)
+table = tables.metric_table(
+    {OURS: standings.of_methods(at_point, TABLE_1)}, lines=["axis", "Point"]
+)
+accuracy = tables.metric_table(
+    {OURS: at_point.query("method == 'msp'")}, "accuracy", ["axis", "Point"], bold=None
+)
+table.insert(0, "Accuracy", accuracy["MSP"])
+best = at_point.pivot_table("auroc", ["axis", "Point"], "method").dropna().idxmax(axis=1)
+table["Best of all"] = best.map(detector_name)
 show_table(
-    beyond_tables.sweep_table(rows, TABLE_1),
+    table.rename_axis(["Axis", "Point"]),
     "Every point of the sweeps",
     f"""
-    ID accuracy and mean AUROC over the OOD sets, in percent, ± the standard deviation over seeds
-    where there are several. The last column includes the [later detectors](beyond_detectors.ipynb).
-    {stamp}
+    ID accuracy and mean AUROC over the OOD sets, in percent, {ours.spread}. The last column includes
+    the [later detectors](beyond_detectors.ipynb). {stamp}
     """,
-    csv=rows.loc[:, ~rows.columns.str.startswith("fold_")],
+    csv=rows,
 )
 
 # %% [markdown]
@@ -91,17 +137,78 @@ show_table(
 # the two is ahead at some point. Noise alone can do that to two detectors that are level, so the
 # table asks for more and more evidence.
 
+# %% tags=["show-input"]
+auroc = four.pivot(index=["axis", "ood", "value", "seed"], columns="method", values="auroc")
+leads = pd.concat(
+    {(a, b): auroc[a] - auroc[b] for a, b in combinations(TABLE_1, 2)}, names=["first", "second"]
+)
+match_up = ["axis", "ood", "first", "second"]
+leads = leads.groupby([*match_up, "value"]).agg(["mean", "min", "max"]).round(6)  # over seeds
+
+highest, lowest = leads.groupby(match_up).max(), leads.groupby(match_up).min()
+flips = pd.DataFrame(
+    {
+        "in_the_mean": (highest["mean"] > 0) & (lowest["mean"] < 0),
+        "on_every_seed": (highest["min"] > NARROW) & (lowest["max"] < -NARROW),
+    }
+)
+decided = {}
+for title, part in four.dropna(subset="fold_0").groupby("axis"):
+    # Each point takes the place of an ID set, so that it is a case of its own.
+    compared = uncertainty.comparisons(part.assign(id=part["value"], regime=""))
+    level = "seeds" if ours.seeds > 1 else "images"
+    decided[title] = uncertainty.reversed_match_ups(compared, level, ["ood"])
+flips["decided"] = pd.concat(decided, names=["axis"])
+
+turns = []  # where a lead changes hands on every seed
+for (title, ood, a, b), own in (
+    leads.query("min > @NARROW or max < -@NARROW").reset_index().groupby(match_up)
+):
+    leaders = zip(own["value"], np.where(own["mean"] > 0, a, b), strict=True)
+    turns += [
+        (title, ood, old, at, new, since)
+        for (at, old), (since, new) in pairwise(leaders)
+        if old != new
+    ]
+turns = pd.DataFrame(turns, columns=["axis", "ood", "earlier", "until", "later", "since"])
+to_softmax = (turns["earlier"].isin(DISTANCE) & turns["later"].isin(SOFTMAX)).sum()
+to_distance = (turns["earlier"].isin(SOFTMAX) & turns["later"].isin(DISTANCE)).sum()
+
+# %% tags=["answer"]
+answer(
+    f"""
+    When the network is starved of data or of training. A distance detector and a confidence one
+    change places {counted(to_softmax, "time")} in our sweeps, and each time it is the distance that leads on
+    the weaker network.
+    """,
+    ours,
+    when=to_softmax > 1 and to_distance == 0,
+    figures={"turns from distance to confidence": to_softmax, "turns back": to_distance},
+)
+show_figure(
+    along_each_axis(
+        four, "auroc", "AUROC (%)", "method", {m: style.point_style(m) for m in TABLE_1}
+    ),
+    "The paper's detectors along each axis",
+    f"""
+    The mean AUROC over {counted(rows["ood"].nunique(), "OOD set")}. Lengths are in epochs, and the
+    width is the first stage's channels. A band runs from the worst seed to the best. {stamp}
+    """,
+)
+
 # %%
-flips = sweeps.flips(four)
+counts = flips.astype(float).groupby("axis").sum(min_count=1).loc[list(titles.values())]
+counts.insert(0, "match-ups", flips.groupby("axis").size())
 show_table(
-    beyond_tables.flips_table(flips),
+    counts.rename(columns=lambda name: name.replace("_", " ").capitalize()).rename_axis("Axis"),
     "Match-ups that flip",
     f"""
-    Each side is ahead in the mean over seeds; by more than {standings.NARROW:g} points on every
-    seed; or by a [decided win](beyond_wins.ipynb), which allows for retraining where the axis has
-    several seeds. Figure 6's rows keep no uncertainty over images, so decide nothing. {stamp}
+    Each side is ahead in the mean over seeds; by more than {NARROW:g} points on every seed; or by a
+    [decided win](beyond_wins.ipynb). Figure 6's rows keep no uncertainty over images, so decide
+    nothing. {stamp}
     """,
-    csv=flips.reset_index(),
+    csv=flips.astype(float).reset_index(),
+    decimals=0,
 )
 
 # %% [markdown]
@@ -111,21 +218,35 @@ show_table(
 # has its own curve, for the *gap* between the two families: the better of Mahalanobis and POD, less
 # the better of MSP and ODIN.
 
+# %% tags=["show-input"]
+gaps = (
+    standings.family_gap(auroc)
+    .rename("gap")
+    .reindex(list(titles.values()), level="axis")
+    .reset_index()
+)
+looks = dict(zip(rows["ood"].unique(), cycle(style.DATASET_LOOKS)))
+figure = along_each_axis(gaps, "gap", "Distance minus softmax (AUROC points)", "ood", looks)
+for axis in figure.axes:
+    axis.axhline(0, color=style.INK, linewidth=1)
+
 # %%
 show_figure(
-    figures.gap_curves(four),
+    figure,
     "The gap between the families on each OOD set",
     f"Above the line a distance detector is the best of the four. Bands are as before. {stamp}",
 )
-if (turns := sweeps.turns(four)).empty:
-    say(f"No match-up flips by more than {standings.NARROW:g} points on every seed.")
-else:
+if not turns.empty:
+    table = turns.set_index(["axis", "ood"]).set_axis(
+        ["Ahead", "At", "Overtaken by", "From"], axis=1
+    )
+    table = table.map(lambda v: detector_name(v) if isinstance(v, str) else Cell(f"{v:g}", {"": v}))
     show_table(
-        beyond_tables.turns_table(turns),
+        tables.readable(table.rename_axis(["Axis", "ood"])),
         "Each reversal",
         f"""
-        The two points of the axis between which a lead changes hands, by more than
-        {standings.NARROW:g} points on every seed. A match-up may reverse more than once. {stamp}
+        The two points of the axis between which a lead changes hands, by more than {NARROW:g} points
+        on every seed. A match-up may reverse more than once. {stamp}
         """,
         csv=turns,
     )
@@ -139,28 +260,45 @@ else:
 # the same images. The *span* measures this: a detector's highest AUROC along an axis, less its
 # lowest, as a mean over the OOD sets.
 
+# %% tags=["show-input"]
+by_point = rows.groupby(["axis", "method", "ood", "value"], sort=False)["auroc"].agg(
+    ["mean", "std"]
+)
+spans = by_point["mean"].groupby(["axis", "method", "ood"], sort=False).agg(np.ptp)
+movement = pd.DataFrame(
+    {
+        "span": spans.groupby(["axis", "method"], sort=False).mean(),
+        "seed_spread": by_point["std"].groupby(["axis", "method"], sort=False).mean(),
+    }
+)
+same_data = movement["span"].drop(titles["fraction"]).unstack("method")
+far_more = same_data[DISTANCE].min(axis=1) > 2 * same_data["msp"]
+
+
 # %%
+def span_cell(found):
+    spread = f" ({found['seed_spread']:.1f})" if ours.seeds > 1 else ""
+    return Cell(f"{found['span']:.1f}{spread}", found.dropna().to_dict())
+
+
 show_table(
-    beyond_tables.movement_table(rows),
+    tables.readable(standings.spread_out(movement.apply(span_cell, axis=1), "axis")),
     "How far each detector moves",
     f"""
     The span, in AUROC points. In brackets, where there are several seeds, is the standard deviation
     over them at one point; noise alone can give a span of up to about twice that. {stamp}
     """,
-    csv=sweeps.movement(rows).reset_index(),
+    csv=movement.reset_index(),
 )
-
-# %%
-lines = ["What decides the winner is the gap between the families. Its range, in AUROC points:", ""]
-mean_gaps = sweeps.family_gaps(four).groupby(["axis", "value"]).mean()
-for axis, (along, across) in sweeps.gap_spans(four).iterrows():
-    first, last = map(signed, mean_gaps[axis].iloc[[0, -1]])
-    lines.append(
-        f"- {sweeps.AXES[axis]}: {along:.1f} along the axis with the OOD set fixed, against "
-        f"{across:.1f} across the OOD sets with the network fixed. Its mean goes from {first} at "
-        f"the low end to {last} at the high end."
-    )
-say("\n".join(lines))
+say(
+    f"""
+    By this measure the distances are not special. On the same data, the network moves Mahalanobis
+    by {same_data["mahalanobis"].mean():.1f} points and MSP by {same_data["msp"].mean():.1f}, and along
+    no axis do both distances move twice as far as MSP.
+    """,
+    when=not far_more.any(),
+    figures=same_data[list(TABLE_1)].mean(),
+)
 
 # %% [markdown]
 # ## Among networks of equal accuracy
@@ -169,27 +307,74 @@ say("\n".join(lines))
 # inconsistency, since anyone can see the accuracy. What nobody can see without OOD images is how
 # two equally accurate networks differ. So we take every network that was trained on all the data,
 # of either architecture, fit each detector's AUROC with a line in the accuracy, and measure the
-# scatter about that line.
-#
-# We chose this measure with hindsight, having seen the `cpu` profile's sweeps for seed 0 and all of
-# its Figure 6. The table therefore also gives each seed by itself, where there are several. It
-# gives each architecture by itself too, since one line for both counts their difference as scatter.
+# scatter about that line. We chose this measure [with
+# hindsight](what_was_run.ipynb#departures-and-hindsight), so the table also gives each seed and each
+# architecture by itself.
+
+# %% tags=["show-input"]
+networks = four[four["axis"] != titles["fraction"]].drop_duplicates(["recipe", "ood", "method"])
+networks = networks.assign(accuracy=networks.groupby("recipe")["accuracy"].transform("first"))
+
+
+def about_its_line(own):
+    basis = np.column_stack([np.ones(len(own)), own["accuracy"]])
+    residuals = own["auroc"] - basis @ np.linalg.lstsq(basis, own["auroc"])[0]
+    return np.sqrt((residuals**2).sum() / (len(own) - 2)) if len(own) > 2 else np.nan
+
+
+is_wide = networks["axis"] == titles["length"]
+parts = {
+    "All networks": networks,
+    "Length and width": networks[~is_wide],
+    "Figure 6’s": networks[is_wide],
+}
+parts |= {f"Seed {seed}": own for seed, own in networks.groupby("seed")}
+scatter = pd.DataFrame(
+    {
+        title: part.groupby(["method", "ood"])[["accuracy", "auroc"]]
+        .apply(about_its_line)
+        .groupby("method")
+        .mean()
+        for title, part in parts.items()
+    }
+).loc[list(TABLE_1)]
 
 # %%
-same_data = sweeps.on_network_axes(four)
+by_ood = networks.groupby("ood", sort=False)
+figure, axes = style.subplots(-(-len(by_ood) // 2), 2, height=5.4, sharey=True)
+for axis, (ood, part) in zip(axes, by_ood, strict=False):
+    for method, own in part.groupby("method"):
+        look = {key: style.point_style(method)[key] for key in ("color", "marker")}
+        seaborn.regplot(
+            own, x="accuracy", y="auroc", ci=None, scatter_kws={"s": 12}, ax=axis, **look
+        )
+    axis.set(title=dataset_name(ood), xlabel="ID accuracy (%)", ylabel="AUROC (%)")
+for axis in axes[len(by_ood) :]:
+    axis.remove()
+style.detector_legend(figure, TABLE_1)
 show_figure(
-    figures.accuracy_scatter(same_data),
+    figure,
     "AUROC against accuracy",
     f"""
-    Each detector has a mark for each of {counted(same_data["recipe"].nunique(), "network")}, and a
+    Each detector has a mark for each of {counted(networks["recipe"].nunique(), "network")}, and a
     least-squares line. {stamp}
     """,
 )
 show_table(
-    beyond_tables.equal_accuracy_table(same_data),
+    scatter.rename(detector_name).rename_axis("Detector"),
     "Scatter at equal accuracy",
     f"""
     The standard deviation about the line, in AUROC points, as a mean over the OOD sets. It includes
     any bend that a line misses. {stamp}
     """,
+    csv=networks,
+)
+overall = scatter["All networks"]
+say(
+    f"""
+    Here the distances do stand out. Between equally accurate networks, Mahalanobis's AUROC scatters by
+    {overall["mahalanobis"]:.1f} points, and MSP's by {overall["msp"]:.1f}.
+    """,
+    when=overall[DISTANCE].min() > 2 * overall["msp"],
+    figures=overall,
 )

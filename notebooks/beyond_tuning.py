@@ -7,7 +7,7 @@
 # # What is tuning worth, honestly?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -17,43 +17,23 @@ temperatures = None  # ODIN's values of T, such as [1,1000]; by default those of
 epsilons = None  # the input steps ε, such as [0,0.01]; by default those of Table 4
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.book.beyond import open_chapter
-from oodpaper.report import answers, beyond_tables, honest_tuning, standings
-from oodpaper.report.figures import beyond as figures
-from oodpaper.report.honest_tuning import ORACLE, OTHER_SET
-from oodpaper.report.prose import counted, listing, share, signed
-from oodpaper.study import Experiment, beyond, paper
-from oodpaper.study.analyses import HeldOutTuning
+import numpy as np
+
+from oodpaper.book import (
+    Inquiry,
+    answer,
+    check_parameters,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import honest_tuning, standings, style
+from oodpaper.report.honest_tuning import ON_ANOTHER_SET, ON_THE_TEST_SET
+from oodpaper.report.prose import counted, listing
+from oodpaper.study import beyond
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-results = open_chapter("tuning", profile, source, seeds=seeds, datasets=datasets)
-networks, pairs = results.profile.classifiers(), results.profile.pairs
-grids, choices = beyond.grids(temperatures, epsilons), beyond.choices()
-held_out = results.rows(Experiment(networks, grids | choices, pairs, HeldOutTuning(images, draws)))
-settings = results.rows(
-    Experiment(networks, grids, pairs), beyond.compared(results.profile, networks, choices)
-)
-untuned = results.rows(Experiment(networks, paper.untuned_detectors(), pairs))
-
-# %%
-scale = Scale(results)
-gains = honest_tuning.gains(settings, held_out, untuned)
-say(str(answers.tuning(gains)), box="answer")
-scale.show()
-
-# %%
-tuned = {"odin_tuned": "ODIN", "mahalanobis_tuned": "Mahalanobis"}
-show_figure(
-    figures.tuning_gains(gains, tuned),
-    "What tuning gains, by what it may see",
-    f"""
-    Each dot is a case, which is one pair in one regime, and each bar is their mean. The hatched bar
-    is the paper's way, which sees the images that it is measured on. {scale.stamp}
-    """,
-)
 
 # %% [markdown]
 # ## Three ways to tune
@@ -62,8 +42,8 @@ show_figure(
 # tuning, $T = 1000$ and $\varepsilon = 0$. The ways below search the same grid, and differ only in
 # what they may look at.
 #
-# Oracle
-# : The way of {cite:t}`tajwar2021`: the setting with the best AUROC on the very test sets that are
+# The test set
+# : The way of {cite:t}`tajwar2021`: the setting with the best AUROC on the very images that are
 #   then reported. Nobody has those images before deployment.
 #
 # A few held-out images
@@ -75,33 +55,74 @@ show_figure(
 # : The setting that is best on a different OOD set, as a mean over the choices of that set. This is
 #   for someone who does not know what will come. It shares the ID test images with the measurement.
 #
-# The oracle picks one setting for all seeds of a case, while the other two tune each network by
-# itself. So they can come out ahead of it, if networks differ in their best setting.
+# The first way picks one setting for all seeds, while the other two tune each network by itself. So
+# they can come out ahead of it, if networks differ in their best setting.
+
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets)
+ours = ask(
+    beyond.honest_tuning, temperatures=temperatures, epsilons=epsilons, images=images, draws=draws
+)
+show_source(beyond.honest_tuning)
+
+# %% tags=["show-input"]
+tuned = {"odin_tuned": "ODIN", "mahalanobis_tuned": "Mahalanobis"}
+standard = ours["untuned"].assign(method=ours["untuned"]["method"] + "_tuned")
+gains = honest_tuning.gains(ours["tuned"], ours["held_out"], standard)
+
+mean = gains.groupby("strategy", sort=False)["gain"].mean()  # over both detectors
+fewest = mean.index[0]
+harmed = (gains["gain"] < -1).groupby([gains["strategy"], gains["method"]]).sum()
+
+figure, axes = style.subplots(1, 2, height=3, sharex=True, sharey=True)
+for axis, (method, title) in zip(axes, tuned.items(), strict=True):
+    shade, own = style.colour(method), standings.of_methods(gains, [method])
+    for y, (_, gain) in enumerate(own.groupby("strategy", sort=False)["gain"]):
+        axis.barh(-y, gain.mean(), 0.75, color=style.tint(shade, 0.4))
+        axis.scatter(gain, np.linspace(-0.25, 0.25, len(gain)) - y, 9, shade)
+    axis.axvline(0, color=style.INK, linewidth=1)
+    axis.set(title=title, xlabel="Gain (AUROC points)")
+    axis.set_yticks(-np.arange(len(mean)), "On " + mean.index)
+
+# %% tags=["answer"]
+answer(
+    f"""
+    A few examples go a long way. Tuning on the test set, as the paper does, adds
+    {mean[ON_THE_TEST_SET]:.1f} AUROC points, and tuning on just {fewest.replace("image", "held-out OOD image")}
+    keeps most of that.
+    """,
+    ours,
+    when=fewest[0].isdigit()
+    and 0 < mean[ON_THE_TEST_SET] / 2 < mean[fewest] < mean[ON_THE_TEST_SET],
+    figures=mean.add_prefix("gain on "),
+)
+show_figure(
+    figure,
+    "What tuning gains, by what it may see",
+    f"Each dot is a case, which is one pair in one regime, and each bar is their mean. {ours.stamp}",
+)
 
 # %%
 show_table(
-    beyond_tables.gains_table(gains, tuned),
+    honest_tuning.gains_table(gains, tuned),
     "Gain over no tuning",
     f"""
     In AUROC points. The mean is over the cases. An unlucky draw is the 5th percentile of the draws,
-    also as a mean. The worst case is the one with the lowest mean gain. {scale.stamp}
+    also as a mean. The worst case is the one with the lowest mean gain. {ours.stamp}
     """,
-    csv=standings.of_methods(gains, list(tuned)),
+    csv=gains,
 )
-measured = set(gains["strategy"])
-if too_many := [f"{n:,}" for n in sorted(images) if counted(n, "image") not in measured]:
+if too_many := [f"{n:,}" for n in sorted(images) if counted(n, "image") not in mean]:
     say(f"Tuning on {listing(too_many, 'or')} images is not run: that is over half of an OOD set.")
-
-# %%
-elsewhere = standings.of_methods(gains[gains["strategy"] == OTHER_SET], list(tuned))
-harms = [
-    f"{tuned[method]} in {share((own['gain'] < -1).sum(), len(own), 'case')}"
-    for method, own in elsewhere.groupby("method", sort=False)
-]
-if harms:
-    say(
-        f"Tuning on another OOD set loses more than a point against no tuning for {listing(harms)}."
-    )
+misled = harmed.get((ON_ANOTHER_SET, "odin_tuned"), 0)
+say(
+    f"""
+    The wrong OOD set can do harm. Tuned on another set, ODIN ends more than a point behind its
+    untuned self in {misled} of the {len(gains.groupby(["regime", "id", "ood"]))} cases.
+    """,
+    when=misled > 0,
+    figures={"cases in which another set harms ODIN": misled},
+)
 
 # %% [markdown]
 # ## Choosing the detector is tuning too
@@ -111,21 +132,26 @@ if harms:
 # those with the [later ones](beyond_detectors.ipynb). The standard is now a hard one. It is the
 # single detector with the best mean AUROC, picked with hindsight.
 
-# %%
-among = {method: f"Among {len(detectors)}" for method, detectors in choices.items()}
-show_table(
-    beyond_tables.gains_table(gains, among),
-    "Gain from choosing a detector",
-    f"In AUROC points over the best fixed detector, laid out as above. {scale.stamp}",
-    csv=standings.of_methods(gains, list(among)),
+# %% tags=["show-input"]
+choices = ours["choices"]
+sizes = choices.groupby("method", sort=False)["detector"].nunique()
+chosen = honest_tuning.gains(choices, ours["held_out"], honest_tuning.best_fixed_choice(choices))
+widest = (
+    standings.of_methods(chosen, [sizes.idxmax()]).groupby("strategy", sort=False)["gain"].mean()
 )
-mean = honest_tuning.mean_gains(gains)["any_choice"]
-auroc = gains.query("method == 'any_choice'")["untuned"].mean()
-fewest = mean.index[0]
+
+# %%
+show_table(
+    honest_tuning.gains_table(chosen, ("Among " + sizes.astype(str)).to_dict()),
+    "Gain from choosing a detector",
+    f"In AUROC points over the best fixed detector, laid out as above. {ours.stamp}",
+    csv=chosen,
+)
 say(
     f"""
-    Among all {len(choices["any_choice"])} detectors, the best fixed one has a mean AUROC of
-    {auroc:.1f}. Choosing for each case changes that by {signed(mean[ORACLE])} points with the
-    oracle{f", and by {signed(mean[fewest])} with {fewest}" * (fewest != ORACLE)}.
-    """
+    Choosing takes more images than tuning. The best choice for each case would add
+    {widest[ON_THE_TEST_SET]:.1f} points, and a choice made on {fewest} keeps less than half of that.
+    """,
+    when=fewest[0].isdigit() and widest[fewest] < widest[ON_THE_TEST_SET] / 2,
+    figures=widest.add_prefix("gain on "),
 )

@@ -7,7 +7,7 @@
 # # Which wins are real?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -17,56 +17,38 @@ alpha = 0.05  # the rate of false verdicts that is allowed
 correction = "fdr"  # "fdr" limits the share of verdicts that are false, "holm" the chance of any
 
 # %% tags=["remove-cell"]
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
 import pandas as pd
 from scipy import stats
 
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.book.beyond import open_chapter
-from oodpaper.report import answers, beyond_tables, regret, standings, uncertainty
-from oodpaper.report.figures import beyond as figures
-from oodpaper.report.names import regime_name
-from oodpaper.report.prose import counted, named, share, signed
+from oodpaper.book import (
+    Inquiry,
+    answer,
+    check_parameters,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import standings, style, tables, uncertainty
+from oodpaper.report.names import detector_name, match_name, regime_name
+from oodpaper.report.prose import counted, named
 from oodpaper.report.published import published
-from oodpaper.report.tuning import best_settings
-from oodpaper.report.wins import TABLE_1, TABLE_2
-from oodpaper.study import beyond, paper
+from oodpaper.report.standings import TABLE_1, TABLE_2
+from oodpaper.study import beyond
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-rule = uncertainty.Rule(alpha, correction)
-results = open_chapter(
-    "wins", profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-detectors = paper.untuned_detectors() | paper.tuning_grids()
-networks = results.profile.classifiers()
-rows = best_settings(results.rows(beyond.compared(results.profile, networks, detectors)))
-
-# %%
-scale, seed_count = Scale(results), len(results.profile.seeds)
-untuned = standings.of_methods(rows, TABLE_1)
-compared = uncertainty.comparisons(untuned, rule)
-say(str(answers.wins(untuned, rule)), box="answer")
-scale.show()
-
-# %%
-show_figure(
-    figures.verdict_bars(compared),
-    "The wins of Table 1, with their uncertainty",
-    f"""
-    Each bar is a match-up of two detectors, and counts the pairs by their verdict. A dark win would
-    outlast new test images and new training seeds; a pale one is shown for these networks only.
-    {"With one seed, no win can be dark." * (seed_count == 1)} {rule}. {scale.stamp}
-    """,
-)
 
 # %% [markdown]
 # ## How a comparison is decided
 #
 # {cite:t}`tajwar2021` give a pair to whichever detector has the higher mean AUROC, however small
 # the lead. But the lead would change with other test images, and again with a network trained from
-# another seed. Two detectors read the same network and the same images, so we take their difference
-# first, and only then ask how much it varies.
+# another seed. A *comparison* is two detectors on one pair in one regime. They read the same
+# network and the same images, so we take their difference first, and only then ask how it varies.
 #
 # **Images.** The AUROC is a mean of one term per test image {cite:p}`delong1988`. We keep those
 # terms, summed over 20 fixed folds of the images. The spread of a difference over the folds gives
@@ -84,32 +66,111 @@ show_figure(
 # regime are corrected together, by default for the share of false verdicts
 # {cite:p}`benjamini1995`. What passes is a win or a loss. The rest is undecided, which does not
 # mean that the two detectors are equal.
-#
-# ## The win matrices again
+
+# %% tags=["experiment"]
+rule = uncertainty.Rule(alpha, correction)
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(beyond.wins)
+show_source(beyond.wins)
+
+# %% tags=["show-input"]
+untuned, rows = ours["untuned_folds"], standings.best_settings(ours.rows)
+tuned = pd.concat([standings.of_methods(rows, [method]) for method in TABLE_2])
+
+# `images` and `seeds` are 1 where the first wins, -1 where it loses, and 0 where it is undecided.
+compared = uncertainty.comparisons(untuned, rule)
+strict = uncertainty.comparisons(untuned, replace(rule, correction="holm"))
+decided = (compared[["images", "seeds"]] != 0).mean()
+each_way, each_way_strict = (uncertainty.reversed_match_ups(c, "seeds") for c in (compared, strict))
+
+# %% tags=["answer"]
+answer(
+    f"""
+    Nearly all of our wins ({decided["images"]:.0%}) would outlast new test images. Fewer
+    ({decided["seeds"]:.0%}) can be shown to outlast training the network again.
+    """,
+    ours,
+    when=decided["images"] > 0.9 and decided["images"] > decided["seeds"] > 0,
+    figures=(100 * decided).add_prefix("% decided over "),
+)
+kinds = {
+    2: ("Left wins", "#0072B2"),
+    1: ("Left, on these networks", style.tint("#0072B2", 0.4)),
+    0: ("Undecided", "#e4e4e4"),
+    -1: ("Right, on these networks", style.tint("#D55E00", 0.4)),
+    -2: ("Right wins", "#D55E00"),
+}
+kind = (2 * compared["seeds"]).where(compared["seeds"] != 0, compared["images"])
+figure, axes = style.subplots(2, height=5.1, sharex=True)
+for axis, (regime, part) in zip(axes, compared.groupby("regime", sort=False), strict=True):
+    match_ups = list(part.groupby(["first", "second"], sort=False))
+    for y, (_, own) in enumerate(match_ups):
+        counts = [(kind[own.index] == k).sum() for k in kinds]
+        style.stacked_bar(axis, -y, counts, [shade for _, shade in kinds.values()])
+    for side, frame in enumerate([axis, axis.secondary_yaxis("right")]):
+        frame.set_yticks(-np.arange(6), [detector_name(sides[side]) for sides, _ in match_ups])
+    axis.set(title=regime_name(regime), xlim=(0, len(own)), xticks=[])
+    axis.grid(False)
+style.legend(figure, {label: style.swatch(shade) for label, shade in kinds.values()}, columns=3)
+show_figure(
+    figure,
+    "The wins of Table 1, with their uncertainty",
+    f"""
+    Each bar sets two detectors against each other, and counts the pairs by their verdict. A dark win
+    would outlast new test images and new training seeds; a pale one is shown for these networks
+    only. {"With one seed, no win can be dark." * (ours.seeds == 1)} {rule}. {ours.stamp}
+    """,
+    csv=untuned,
+)
 
 # %%
-lines = (
-    "The first line allows for retraining, and the second is for these networks."
-    if seed_count > 1
-    else "With one seed, the verdicts are for these networks only."
+say(
+    f"""
+    The paper's inconsistency barely shows here. Only MSP and ODIN each have a lasting win over the
+    other. Under Holm's stricter correction, which limits the chance of even one false verdict, no
+    two detectors do, and {(strict["seeds"] != 0).mean():.0%} of the wins last.
+    """,
+    when=list(each_way.index[each_way]) == [("msp", "odin")] and not each_way_strict.any(),
+    figures={"two detectors with a lasting win each way": each_way.sum()},
 )
+
+# %% [markdown]
+# ## The win counts again
+
+
+# %% tags=["show-input"]
+def verdict_table(compared):
+    def cell(verdicts):
+        counts = {
+            name: (verdicts == v).sum()
+            for name, v in {"wins": 1, "undecided": 0, "losses": -1}.items()
+        }
+        return tables.Cell("–".join(map(str, counts.values())), counts)
+
+    levels = {"images": "These networks"} | ({"seeds": "Any networks"} if ours.seeds > 1 else {})
+    compared = compared.assign(
+        Detectors=list(map(match_name, compared["first"], compared["second"]))
+    )
+    table = compared.groupby(["regime", "Detectors"], sort=False)[list(levels)].agg(cell)
+    return tables.readable(table.sort_index(level=0, sort_remaining=False).rename(columns=levels))
+
+
+# %%
 show_table(
-    beyond_tables.verdict_matrix(untuned, rule),
+    verdict_table(compared),
     "Table 1 as wins, undecided pairs and losses",
-    f"The line's detector against the column's; compare [Table 1](#table-1). {lines} {scale.stamp}",
+    f"The first detector's record against the second; compare [Table 1](#table-1). {ours.stamp}",
     csv=compared,
 )
-
-# %%
-tuned = pd.concat([standings.of_methods(rows, [method]) for method in TABLE_2])
+compared_tuned = uncertainty.comparisons(tuned, rule)
 show_table(
-    beyond_tables.verdict_matrix(tuned, rule),
+    verdict_table(compared_tuned),
     "Table 2 as wins, undecided pairs and losses",
     f"""
     The same for [Table 2](#table-2). Its settings were chosen on these very images, which no
-    interval here allows for; [the next chapter](beyond_tuning.ipynb) does. {scale.stamp}
+    interval here allows for; [the next chapter](beyond_tuning.ipynb) does. {ours.stamp}
     """,
-    csv=uncertainty.comparisons(tuned, rule),
+    csv=compared_tuned,
 )
 
 # %% [markdown]
@@ -119,38 +180,42 @@ show_table(
 # about its *regret*: the AUROC points by which it trails the best detector of a *case*, which is
 # one pair in one regime.
 
+# %% tags=["show-input"]
+figure, axes = style.subplots(1, 2, height=2.2, sharey=True)
+for axis, (regime, part) in zip(axes, untuned.groupby("regime", sort=False), strict=True):
+    for method, (rank, low, high) in uncertainty.mean_ranks(part)[::-1].iterrows():
+        interval = [[rank - low], [high - rank]]
+        axis.errorbar(rank, detector_name(method), xerr=interval, **style.point_style(method))
+    axis.set(title=regime_name(regime), xlabel="Mean rank (1 is best)", xticks=[1, 2, 3, 4])
+
+regret = standings.regrets(untuned)
+printed = standings.regrets(standings.of_methods(published("results"), TABLE_1))
+printed_worst = printed[printed.index.isin(regret.index)].max().dropna()
+
 # %%
-by_regime = untuned.groupby("regime", sort=False)
 show_figure(
-    figures.rank_intervals({regime_name(r): uncertainty.mean_ranks(p) for r, p in by_regime}),
+    figure,
     "Mean ranks",
     f"""
     Each detector's mean rank over the pairs, with a 95% interval over
-    {"seeds and images" if seed_count > 1 else "images"}. All pairs of one network are redrawn
+    {"seeds and images" if ours.seeds > 1 else "images"}. All pairs of one network are redrawn
     together. Noise pulls every rank towards the middle, so an interval is lopsided, and is widened
-    where it would miss its estimate. It speaks of these pairs, not of others. {scale.stamp}
+    where it would miss its estimate. It speaks of these pairs, not of others. {ours.stamp}
     """,
 )
-
-# %%
-ours = regret.regrets(untuned)
 show_table(
-    beyond_tables.regret_table(untuned),
+    tables.regret_table(untuned),
     "Regret of the paper's detectors",
-    f"Over {counted(len(ours), 'case')}. “Firsts” counts outright wins. {scale.stamp}",
-    csv=ours.reset_index(),
+    f"Over {counted(len(regret), 'case')}, from the lowest worst regret to the highest. {ours.stamp}",
+    csv=untuned,
 )
-printed = regret.regrets(standings.of_methods(published("results"), TABLE_1))
-same_cases = printed.index.isin(ours.index)
-printed = printed[same_cases] if same_cases.any() else printed
-worst = regret.summary(printed)["worst"]
-say(
-    f"""
-    In the published tables, on {"the same" if same_cases.any() else "their own"}
-    {counted(len(printed), "case")}, the lowest worst regret is {worst.iloc[0]:.1f}
-    ({named(worst.index[0])}) and the highest {worst.iloc[-1]:.1f} ({named(worst.index[-1])}).
-    """
-)
+if not printed_worst.empty:
+    say(
+        f"""
+        In the published tables, on the same cases, the lowest worst regret is
+        {printed_worst.min():.1f} points, that of {named(printed_worst.idxmin())}.
+        """
+    )
 
 # %% [markdown]
 # ## What a few seeds can show
@@ -160,38 +225,41 @@ say(
 # seeds, and 12.7 with two. Seeds also vary only the initial weights, the order of the batches and
 # the augmentation. The low regime's images are the same for all of them.
 
+# %% tags=["show-input"]
+needed = compared[["images_margin", "seeds_margin"]].median()
+with_ten, now = (stats.t.isf(alpha / 2, n - 1) / n**0.5 for n in (10, ours.seeds))
+
 # %%
-margins = compared[["images_margin", "seeds_margin"]].median()
-narrow = (compared["difference"].abs() <= standings.NARROW).sum()
-text = (
-    f"Here the lead is at most {standings.NARROW:g} points in "
-    f"{share(narrow, len(compared), 'comparison')}. Before any correction, the median comparison "
-    f"needs a lead of {margins['images_margin']:.1f} points to outlast new test images"
+say(
+    f"""
+    The typical comparison needs a lead of {needed["images_margin"]:.1f} points to outlast new test
+    images, and of {needed["seeds_margin"]:.1f} to outlast retraining too. Ten seeds would shrink
+    the seeds' part of the interval to about {with_ten / now:.0%} of its width.
+    """,
+    when=1 < ours.seeds < 10,
+    figures={"seeds": ours.seeds, "lead that outlasts new images": needed["images_margin"]},
 )
-if seed_count > 1:
-    with_ten, now = (stats.t.isf(alpha / 2, n - 1) / n**0.5 for n in (10, seed_count))
-    text += (
-        f", and {margins['seeds_margin']:.1f} to outlast retraining too. With ten seeds, the "
-        f"seeds' part of the interval would be about {with_ten / now:.0%} of its present width"
-    )
-say(f"{text}.")
 
 # %% [markdown]
 # Nor are the pairs independent trials. All pairs with one ID set share a network, its training
 # images and its ID test images, so one network that suits a detector hands it several wins.
 
+# %% tags=["show-input"]
+auroc = untuned.pivot(index=["regime", "id", "ood", "seed"], columns="method", values="auroc")
+correlations = []  # over seeds, of one lead on two pairs of one network
+for a, b in combinations(TABLE_1, 2):
+    for _, leads in (auroc[a] - auroc[b]).groupby(["regime", "id"]):
+        matrix = leads.unstack("ood").corr().to_numpy()
+        correlations.extend(matrix[np.triu_indices_from(matrix, 1)])
+shared_luck = pd.Series(correlations).mean()
+
 # %%
-pairs, sets = untuned.groupby(["id", "ood"]).ngroups, untuned["id"].nunique()
-luck = uncertainty.shared_luck(untuned)
 say(
     f"""
-    Our {counted(pairs, "pair")} rest on {counted(sets, "network")} per regime and seed. A sign test
-    would give a clean sweep of the pairs a p-value of {2 * 0.5**pairs:.2g}, but a clean sweep of
-    the networks only {2 * 0.5**sets:.2g}.
-    """
+    From seed to seed, a lead on one pair of a network has a correlation of {shared_luck:.2f} with the
+    same lead on another. Independent pairs would have about 0. So a clean sweep of our pairs is closer to {counted(untuned["id"].nunique(), "coin toss", "coin tosses")} than to
+    {len(regret) // 2}.
+    """,
+    when=shared_luck > 0.5,
+    figures={"correlation (%)": 100 * shared_luck},
 )
-if pd.notna(luck):
-    say(
-        f"From seed to seed, a match-up's margins on two pairs of one network have a mean "
-        f"correlation of {signed(luck, 2)}, where independent pairs would have about 0."
-    )

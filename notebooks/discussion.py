@@ -12,7 +12,7 @@
 # settings, in which a ranking might hold, and learn which properties of the data decide it.
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -20,20 +20,17 @@ fraction = 0.1  # the low regime's share of each class's training images
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, say, show_table
-from oodpaper.report import remarks, standings, tables
+import pandas as pd
+
+from oodpaper.book import Inquiry, check_parameters, say, show_table
+from oodpaper.report import standings, tables
+from oodpaper.report.prose import named
 from oodpaper.report.published import published
+from oodpaper.report.standings import TABLE_1
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.report.wins import TABLE_1
-from oodpaper.study import open_results, paper
+from oodpaper.study import paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-rows = results.rows(paper.experiments(results.profile)["untuned"])
 
 # %% [markdown]
 # ## How easy is it to look like the state of the art?
@@ -41,18 +38,43 @@ rows = results.rows(paper.experiments(results.profile)["untuned"])
 # Suppose that an author reports only the pairs and regimes on which their detector comes first. How
 # many could each of the four show, and what would a reader who trusted that table lose on the rest?
 
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(paper.untuned)
+sources = {PUBLISHED: standings.of_methods(published("results"), TABLE_1), OURS: ours.rows}
+
+summaries = {}
+for name, rows in sources.items():
+    behind = standings.regrets(rows)  # AUROC points behind the best, on each pair and regime
+    columns = {
+        "First places": standings.first_places(rows),
+        "Out of": len(behind),
+        "Mean loss": behind.mean(),
+        "Worst loss": behind.max(),
+    }
+    summaries[name] = pd.DataFrame(columns).loc[list(TABLE_1)]
+
 # %%
-scale, printed = Scale(results), standings.of_methods(published("results"), TABLE_1)
 show_table(
-    tables.best_and_worst_table({PUBLISHED: printed, OURS: rows}),
+    tables.side_by_side(summaries),
     "Each detector at its best and worst",
     f"""
-    Over every pair in both regimes, with no tuning. A loss is in AUROC points behind that
-    case's best detector. As in the paper, AUROC is rounded to 0.1 first. {scale.stamp}
+    Over every pair in both regimes, with no tuning. A loss is in AUROC points behind the best
+    detector of that pair and regime. {ours.stamp}
     """,
+    csv=tables.tidy_sources(sources),
 )
-say(remarks.both(remarks.safest_choice, printed, rows))
-scale.show()
+printed_worst, worst = (summary["Worst loss"] for summary in summaries.values())
+say(
+    f"""
+    Whichever one you trusted, some pair would cost you dearly. The smallest worst loss is
+    {printed_worst.min():.1f} points in the paper ({named(printed_worst.idxmin())}), and
+    {worst.min():.1f} in our runs ({named(worst.idxmin())}).
+    """,
+    when=worst.min() > 5,
+    figures=worst,
+)
+ours.show()
 
 # %% [markdown]
 # ## What follows in practice

@@ -15,33 +15,22 @@ margin = 0.5  # AUROC points: a win by this much or less counts as narrow
 draws = 2000  # of Toy 2
 
 # %% tags=["remove-cell"]
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import seaborn
+
 from oodpaper.base.checks import check_number
-from oodpaper.book import check_parameters, say, show_figure, show_table, toys
+from oodpaper.book import answer, check_parameters, say, show_figure, show_table, toys
 from oodpaper.methods.toys import ToyDetectors, toy_2
-from oodpaper.report import audit, figures, standings
-from oodpaper.report.prose import counted, share
+from oodpaper.report import standings, style, tables
+from oodpaper.report.names import detector_name, match_name, pair_name, regime_name
+from oodpaper.report.prose import counted, listing
 from oodpaper.report.published import published
 
 check_parameters(globals())
 check_number("margin", margin, zero_allowed=True)
-
-# %% tags=["experiment"]
-cells = audit.recount(published("results"), published("wins"))
-gaps = {n: standings.margins(published("results"), methods) for n, methods in audit.TABLES.items()}
-drawn = toys.auroc_rows({2: toy_2}, draws)
-
-# %%
-wrong = cells[cells["printed"] != cells["recounted"]]
-narrow = (gaps["1"]["margin"].abs() <= margin).sum()
-say(
-    f"""
-    Recounting Tables 1 and 2 from the published AUROC changes
-    {share(len(wrong), len(cells), "cell")}, and the leader of
-    {share(audit.changed_leaders(cells), len(cells) // 2, "match-up")}. Of the {len(gaps["1"])}
-    comparisons behind Table 1, {narrow} are decided by {margin:g} points or less.
-    """,
-    box="answer",
-)
 
 # %% [markdown]
 # ## The win counts
@@ -49,12 +38,24 @@ say(
 # Tables 1 and 2 should follow from Tables 8 and 9 by the paper's own rule: the higher AUROC wins,
 # and then the lower FNR@95. These are the cells in which they do not.
 
+# %% tags=["show-input"]
+results = published("results")
+methods = {"1": standings.TABLE_1, "2": standings.TABLE_2}
+counts = {table: standings.count_wins(results, four)["wins"] for table, four in methods.items()}
+recounted = pd.concat(counts, names=["table"]).rename("recounted")
+cells = published("wins").rename(columns={"wins": "printed"}).join(recounted, recounted.index.names)
+wrong = cells.query("printed != recounted")
+new_leaders = wrong[(wrong["printed"] > 8) != (wrong["recounted"] > 8)]
+
 # %%
+lines = [
+    "Table " + wrong["table"],
+    wrong["regime"].map(regime_name),
+    wrong["method"].map(detector_name) + " over " + wrong["opponent"].map(detector_name),
+]
+table = wrong.set_index(lines)[["printed", "recounted"]].sort_index().rename(columns=str.capitalize)
 show_table(
-    audit.recount_table(wrong),
-    "Cells that differ",
-    "Wins out of 16. The CSV has every cell.",
-    csv=cells,
+    table.rename_axis(["Table", "Regime", "Wins of"]), "Cells that differ", "Wins out of 16.", cells
 )
 
 # %% [markdown]
@@ -62,8 +63,27 @@ show_table(
 # because neither is tuned. Rounding cannot reverse the order of two figures, so it could explain a
 # difference only if the side that is printed too high had lost a tie.
 
+# %% tags=["show-input"]
+auroc = standings.means(results)
+leads = {
+    (table, a, b): (auroc[a] - auroc[b]).round(1)
+    for table, four in methods.items()
+    for a, b in combinations(four, 2)
+}
+leads = pd.concat(leads, names=["table", "first", "second"]).rename("lead").reset_index()
+msp = leads.query("regime == 'low' and first == 'msp' and second == 'pod'")["lead"]
+odin = leads.query("regime == 'full' and first == 'odin_tuned' and second == 'mahalanobis_tuned'")[
+    "lead"
+]
+
 # %%
-say(audit.closest_calls(published("results"), wrong))
+say(
+    f"""
+    Neither did. POD's narrowest loss to MSP on low data is by {msp[msp >= 0].min():.1f} points.
+    Tuned ODIN's to tuned Mahalanobis on the full data is by {-odin[odin <= 0].max():.1f}.
+    """,
+    when=(msp != 0).all() and (odin != 0).all(),
+)
 
 # %% [markdown]
 # ## How close are the wins?
@@ -71,29 +91,67 @@ say(audit.closest_calls(published("results"), wrong))
 # The paper averages three runs and gives no spread, so a reader cannot tell a narrow win from
 # noise.
 
+# %% tags=["show-input"]
+leads["margin"] = leads["lead"].abs()
+limits = sorted({0, 0.1, 0.5, 1, margin})
+within = pd.DataFrame(
+    {f"≤ {limit:g}": leads["margin"] <= limit for limit in limits} | {"All": True}
+)
+within = within.groupby("Table " + leads["table"]).sum().rename_axis("Table")
+table_1 = leads.query("table == '1'")
+close = (table_1["margin"] <= 1).groupby(table_1["id"]).agg(["sum", "size", "mean"])
+clear = table_1.assign(Wins=table_1["lead"] > margin, Losses=table_1["lead"] < -margin)
+clear["Match-up"] = list(map(match_name, clear["first"], clear["second"]))
+clear = (
+    clear.groupby(["regime", "Match-up"], sort=False)[["Wins", "Losses"]]
+    .sum()
+    .sort_index(level=0, sort_remaining=False)
+)
+
+figure, axes = style.subplots(1, 2, height=2.9, sharey=True)
+for axis, (table, own) in zip(axes, leads.groupby("table"), strict=True):
+    # A margin on an edge belongs to the bar below it, as in "half a point or less".
+    sizes = (own["margin"] - 1e-9).clip(0, 6.25)
+    seaborn.histplot(x=sizes, bins=np.arange(0, 7, 0.5), color=style.GREY, edgecolor="w", ax=axis)
+    axis.set_xticks(range(7), [*"012345", "6+"])
+    axis.set(title=f"Table {table}", xlabel="Margin (AUROC points)", ylabel="Comparisons")
+
+# %% tags=["answer"]
+answer(
+    f"""
+    Recounting Tables 1 and 2 from the published AUROC changes {len(wrong)} of their {len(cells)}
+    cells, but never which of two detectors leads. Many wins are narrow:
+    {(table_1["margin"] <= margin).mean():.0%} of those in Table 1 are by {margin:g} points or less.
+    """,
+    None,
+    when=new_leaders.empty,
+    figures={"cells that differ": len(wrong)},
+)
+
 # %%
 show_figure(
-    figures.margin_histogram({f"Table {n}": found["margin"] for n, found in gaps.items()}),
+    figure,
     "The margins behind the published wins",
-    """
-    Each comparison is two detectors on one pair in one regime. The dark bar holds those within half
-    a point.
-    """,
+    "Each comparison is two detectors on one pair in one regime.",
 )
-
-# %%
 show_table(
-    audit.margin_table(gaps, margin),
+    within,
     "Comparisons by margin",
     "How many are decided by at most so many AUROC points. At 0, FNR@95 decides.",
+    csv=leads,
 )
-say(audit.narrowest_dataset(gaps["1"]))
-
-# %%
+say(
+    f"""
+    Table 1's margins are narrowest with SVHN as ID, where {close["sum"]["svhn"]} of
+    {close["size"]["svhn"]} are a point or less.
+    """,
+    when=close["mean"].idxmax() == "svhn",
+)
 show_table(
-    audit.clear_wins_table(gaps["1"], margin),
+    tables.readable(clear),
     "Table 1 without its narrow wins",
     f"The first detector's wins and losses, counting only margins above {margin:g} points.",
+    csv=table_1,
 )
 
 # %% [markdown]
@@ -103,10 +161,28 @@ show_table(
 #
 # The published figures are those of one random draw, whose seed is not given.
 
+# %% tags=["show-input"]
+drawn = toys.auroc_rows({2: toy_2}, draws)
+printed = published("toys").query("toy == 2").set_index("method")["auroc"]
+by_draw = standings.as_printed(drawn.pivot(index="seed", columns="method", values="auroc"))
+msp_wins = (by_draw["msp"] > by_draw["(min, min)"]).mean()
+as_published = (by_draw[printed.index] == printed).all(axis=1).sum()
+
+figure, axes = style.subplots(len(printed), height=4.6, sharex=True)
+dashed = {"color": style.INK, "linestyle": "--", "linewidth": 1.2}
+for axis, (method, value) in zip(axes, printed.items(), strict=True):
+    bins = np.linspace(-1.25, 101.25, 42)
+    seaborn.histplot(
+        x=by_draw[method], bins=bins, color=style.colour(method), edgecolor="w", ax=axis
+    )
+    axis.axvline(value, **dashed)
+    axis.set_ylabel(detector_name(method), rotation=0, ha="right", va="center")
+    axis.set(yticks=[], xlabel="AUROC (%)")
+style.legend(figure, {"Published": dashed})
+
 # %%
-printed = published("toys").query("toy == 2")
 show_figure(
-    figures.spread_over_draws(drawn, printed),
+    figure,
     "Toy 2 over many draws",
     f"The AUROC of MSP and of POD's three schemes, over {counted(draws, 'draw')}.",
 )
@@ -116,7 +192,15 @@ show_table(
     f"AUROC (%) over {counted(draws, 'draw')}.",
     csv=drawn,
 )
-say(audit.typical_draws(drawn, printed))
+say(
+    f"""
+    The toy's lesson is typical: MSP beats the nearest-point distance, (min, min), in
+    {msp_wins:.1%} of the draws. Its four published figures are not, and come out together in only
+    {counted(as_published, "draw")}.
+    """,
+    when=msp_wins > 0.9 and as_published < 0.1 * draws,
+    figures={"MSP's wins (%)": 100 * msp_wins, "draws as published": as_published},
+)
 
 # %% [markdown]
 # ## Misprints
@@ -149,7 +233,14 @@ say(audit.typical_draws(drawn, printed))
 # | FNR@95 | at 95% of OOD flagged | at the threshold *nearest* 95%, which may be below | the first threshold that reaches 95% |
 
 # %%
-say(audit.skipped_setting(published("results")))
+behind = auroc.index[auroc["odin_tuned"] < auroc["msp"]]
+say(
+    f"""
+    The skipped setting shows in the tables. It equals MSP, yet on the full data tuned ODIN is behind
+    MSP on {listing(pair_name(*pair) for _, *pair in behind)}.
+    """,
+    when=set(behind.get_level_values("regime")) == {"full"},
+)
 
 # %% [markdown]
 # Anyone who runs the release should also know of three faults, which this package does not share.

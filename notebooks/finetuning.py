@@ -7,7 +7,7 @@
 # # Fine-tuning on pairs: POD+FT
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -16,57 +16,24 @@ epochs = None  # the length of training; by default the profile's
 references = 20  # M, the number of reference images per class
 
 # %% tags=["remove-cell"]
-import oodpaper as op
 from oodpaper.book import (
-    Scale,
+    Inquiry,
     check_parameters,
-    findings,
+    judge,
     say,
     show_algorithm,
     show_figure,
+    show_source,
     show_table,
 )
-from oodpaper.methods.detectors import PODFineTuned
 from oodpaper.methods.finetuning import PairClassification
-from oodpaper.methods.toys import SCHEMES
-from oodpaper.report import claims, figures, remarks, standings, tables
+from oodpaper.report import claims, figures, standings, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.study import Experiment, open_results
+from oodpaper.study import paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-by_scheme = {"pod_ft": [PODFineTuned(references, g_cls, g_ex) for g_cls, g_ex in SCHEMES]}
-plain = {"pod": [op.POD(references, g_cls, g_ex) for g_cls, g_ex in SCHEMES]}
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-study = results.profile
-rows = results.rows(
-    Experiment(study.classifiers(), {"pod": op.POD(references)}, study.pairs),
-    Experiment(study.finetuned_networks(), {"pod_ft": PODFineTuned(references)}, study.pairs),
-)
-ablated = [study.ablation_pair[0]]
-schemes = results.rows(
-    Experiment(study.classifiers(datasets=ablated), plain, study.pairs),
-    Experiment(study.finetuned_networks(datasets=ablated), by_scheme, study.pairs),
-)
-
-# %%
-scale = Scale(results)
-findings.show_claim(claims.FINETUNING, rows)
-scale.show()
-
-# %%
-both = {PUBLISHED: published("results"), scale.label: rows}
-gains = {name: standings.gains(r, {"pod_ft": "pod"}) for name, r in both.items()}
-show_figure(
-    figures.gain_bars(gains, "AUROC points over POD"),
-    "What fine-tuning adds",
-    f"POD+FT's AUROC less POD's, so a bar to the left is a loss. Ours is {scale.spread}. {scale.stamp}",
-)
 
 # %% [markdown]
 # ## Learning the distance
@@ -108,27 +75,62 @@ show_algorithm(
 #
 # Eq. 18 has no minus sign, and that is no misprint. An ID image is confidently *different* from the
 # references of all classes but one, so its average is high.
-#
+
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(paper.finetuning, "untuned", "finetuned", references=references)
+schemes = ask(paper.finetuning, "schemes", "finetuned_schemes", references=references)
+show_source(paper.finetuning)
+
+# %% tags=["show-input"]
+both = {PUBLISHED: published("results"), ours.label: ours.rows}
+gains = {name: standings.gains(rows, {"pod_ft": "pod"}) for name, rows in both.items()}
+printed_record, record = (
+    standings.count_wins(rows, ["pod", "pod_ft"]).xs("pod_ft", level="method").sum()
+    for rows in both.values()
+)
+
+# %% tags=["answer"]
+judge(
+    claims.FINETUNING.statement,
+    claims.FINETUNING.holds(ours.rows),
+    ours,
+    paper=f"""Over the pairs in both regimes, POD+FT beats POD {printed_record["wins"]} times out of
+    {printed_record["pairs"]}.""",
+    ours=f"Fine-tuning helps: POD+FT beats POD {record['wins']} times out of {record['pairs']}.",
+    when=record["wins"] > record["losses"],
+    figures=record,
+    box="answer",
+)
+show_figure(
+    figures.dots(gains, "gain", "AUROC points over POD"),
+    "What fine-tuning adds",
+    f"POD+FT's AUROC less POD's, so a mark below zero is a loss. Ours is {ours.spread}. {ours.stamp}",
+    csv=tables.tidy_sources(
+        {name: standings.of_methods(r, ["pod", "pod_ft"]) for name, r in both.items()}
+    ),
+)
+
+# %% [markdown]
 # ## Which scheme?
 #
 # Eq. 18 is the [scheme](pod_schemes.ipynb) (average, average), where plain POD uses (min, average).
 # The paper chose it from this table of OOD test results.
 
 # %%
-sources = {
-    PUBLISHED: tables.with_schemes(published("pod_schemes").query("table == '7'")),
-    OURS: tables.with_schemes(schemes.query("method == 'pod_ft' and regime == 'full'")),
-}
+printed = standings.with_schemes(published("pod_schemes").query("table == '7'"))
+three = printed["method"].unique()
+full = standings.with_schemes(standings.in_regime(schemes["finetuned_schemes"], "full"))
+sources = {PUBLISHED: printed, OURS: standings.of_methods(full, three)}
 show_table(
     tables.metric_table(sources),
     "Table 7",
     f"""
-    POD+FT's AUROC (%) on the full data under three schemes; ours is {scale.spread}. The best of
-    each line is in bold. {scale.stamp}
+    POD+FT's AUROC (%) on the full data under three schemes. Ours is {schemes.spread}. The best of
+    each line is in bold. {schemes.stamp}
     """,
     csv=tables.tidy_sources(sources),
 )
-say(remarks.both(remarks.scheme_winners, *sources.values()))
 
 # %% [markdown]
 # ## The training, or the scheme?
@@ -137,19 +139,33 @@ say(remarks.both(remarks.scheme_winners, *sources.values()))
 # both detectors under each scheme. Read down a column for the effect of fine-tuning, and along a
 # line for that of the scheme.
 
+# %% tags=["show-input"]
+rows = schemes.rows.assign(scheme=standings.with_schemes(schemes.rows)["method"])
+rows = rows[rows["scheme"].isin(three)]
+by_seed = rows.groupby(["regime", "method", "scheme", "seed"], sort=False)["auroc"].mean()
+mean = by_seed.groupby(["method", "scheme"]).mean()
+from_scheme = mean["pod", "(average, average)"] - mean["pod", "(min, average)"]
+from_training = mean["pod_ft", "(average, average)"] - mean["pod", "(average, average)"]
+
 # %%
-schemes = schemes.assign(scheme=tables.with_schemes(schemes)["method"])
-by_seed = schemes.groupby(["regime", "method", "scheme", "seed"], sort=False)["auroc"].mean()
 show_table(
     tables.metric_table(
         {OURS: by_seed.reset_index()}, lines=["regime", "method"], columns="scheme"
     ),
     "POD and POD+FT under the same schemes",
     f"""
-    Mean AUROC (%) over the OOD sets, with {dataset_name(ablated[0])} as ID; ours only,
-    {scale.spread}. The best of each line is in bold. {scale.stamp}
+    Mean AUROC (%) over the OOD sets, with {dataset_name(rows["id"].iloc[0])} as ID. Ours only,
+    {schemes.spread}. The best of each line is in bold. {schemes.stamp}
     """,
-    csv=schemes,
+    csv=rows,
+)
+say(
+    f"""
+    Here the gain is the scheme's. Plain POD gains {from_scheme:.1f} points by taking POD+FT's
+    scheme, and fine-tuning then adds nothing.
+    """,
+    when=from_training <= 0 < from_scheme,
+    figures={"from the scheme": from_scheme, "from fine-tuning": from_training},
 )
 
 # %% [markdown]

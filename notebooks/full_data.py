@@ -7,7 +7,7 @@
 # # Full data: does any detector win everywhere?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -17,42 +17,23 @@ epsilon = 0.0  # the input step ε of ODIN and Mahalanobis
 references = 20  # POD's M, the number of reference images per class
 
 # %% tags=["remove-cell"]
-import oodpaper as op
-from oodpaper.book import Scale, check_parameters, findings, say, show_figure, show_table
-from oodpaper.report import claims, figures, remarks, standings, tables
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    judge,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import claims, figures, standings, tables
+from oodpaper.report.prose import named
 from oodpaper.report.published import published
+from oodpaper.report.standings import TABLE_1
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.report.wins import TABLE_1
-from oodpaper.study import Experiment, open_results
+from oodpaper.study import paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-detectors = {
-    "msp": op.MSP(),
-    "odin": op.ODIN(temperature, epsilon),
-    "mahalanobis": op.Mahalanobis(epsilon, pseudo_inverse=True),
-    "pod": op.POD(references),
-}
-results = open_results(profile, source, seeds=seeds, datasets=datasets, epochs=epochs)
-rows = results.rows(Experiment(results.profile.classifiers(), detectors, results.profile.pairs))
-
-# %%
-scale = Scale(results)
-printed = standings.of_methods(published("results"), TABLE_1)
-full, printed_full = (standings.in_regime(r, "full") for r in (rows, printed))
-findings.show_claim(claims.NO_BEST, rows)
-scale.show()
-
-# %%
-show_figure(
-    figures.dots({PUBLISHED: printed_full, scale.label: full}),
-    "AUROC on the full data",
-    f"""
-    Each line is a pair and each mark a detector, so the rightmost mark wins. Chance is at 50. Ours
-    is {scale.spread}. [Table 8](#table-8) has the figures. {scale.stamp}
-    """,
-)
 
 # %% [markdown]
 # ## One protocol for all
@@ -62,21 +43,85 @@ show_figure(
 # CIFAR-10, CIFAR-100 and SVHN. All four detectors read that same classifier, and none sees an OOD
 # image before the test. Each ID set meets every one of seven OOD sets whose classes it does not
 # share, which makes 16 pairs. [The setup](setup.ipynb) has the details.
-#
+
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, epochs=epochs)
+settings = {"temperature": temperature, "epsilon": epsilon, "references": references}
+ours = ask(paper.untuned, regime="full", **settings)
+printed = standings.of_methods(published("results"), TABLE_1)
+printed_full = standings.in_regime(printed, "full")
+show_source(paper.untuned, paper.untuned_detectors)
+
+# %% [markdown]
 # ## The pair, or the detector?
 #
-# Compare the distance between the marks on one line above with the distance between the lines.
+# We count each detector's first places. We also ask what moves the [AUROC](problem.ipynb#two-metrics)
+# more: another detector on the same pair, or another pair for the same detector.
+
+# %% tags=["show-input"]
+firsts, printed_firsts = map(standings.first_places, (ours.rows, printed_full))
+auroc, printed_auroc = map(standings.means, (ours.rows, printed_full))
+
+
+def ranges(table):
+    """A table has a line per pair, and a column per detector."""
+    return {
+        "between detectors": (table.max(axis=1) - table.min(axis=1)).mean(),
+        "between pairs": (table.max() - table.min()).mean(),
+    }
+
+
+gaps, printed_gaps = ranges(auroc), ranges(printed_auroc)
+below_chance = (auroc < 50).sum()
+
+# %% tags=["answer"]
+holds = claims.NO_BEST.holds(ours.rows)
+judge(
+    claims.NO_BEST.statement,
+    holds,
+    ours,
+    paper=f"""{named(printed_firsts.index[0])} comes first most often, but on only
+    {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs.""",
+    ours=f"ODIN comes first on {firsts['odin']} of the {len(auroc)} pairs, and MSP on the rest.",
+    when=holds and firsts["odin"] + firsts["msp"] == len(auroc),
+    figures=firsts,
+    box="answer",
+)
+show_figure(
+    figures.dots({PUBLISHED: printed_full, ours.label: ours.rows}),
+    "AUROC on the full data",
+    f"""
+    Each line is a pair and each mark a detector, so the rightmost mark wins. Chance is at 50. Ours
+    is {ours.spread}. [Table 8](#table-8) has the figures. {ours.stamp}
+    """,
+    csv=tables.tidy_sources({PUBLISHED: printed_full, OURS: ours.rows}),
+)
 
 # %%
-say(remarks.both(remarks.pair_against_detector, printed_full, full))
-if remark := remarks.below_chance(full):
-    say(
-        f"""
-        In our runs, {remark} There the OOD images look *more* typical than the ID ones. That need
-        not be a fault: the package's tests hold each detector to its equations, and what a detector
-        can see depends on [the network under it](beyond_flips.ipynb).
-        """
-    )
+say(
+    f"""
+    In the paper the pair matters far more. A pair's best and worst detectors are
+    {printed_gaps["between detectors"]:.1f} points apart on average, and a detector's easiest and
+    hardest pairs {printed_gaps["between pairs"]:.1f}.
+    """
+)
+say(
+    f"""
+    On our networks the detector matters nearly as much as the pair:
+    {gaps["between detectors"]:.1f} points against {gaps["between pairs"]:.1f}.
+    """,
+    when=0.75 < gaps["between detectors"] / gaps["between pairs"] < 1,
+    figures=gaps,
+)
+say(
+    f"""
+    Mahalanobis is below chance on {below_chance["mahalanobis"]} of our {len(auroc)} pairs: the OOD
+    images look *more* typical to it than the ID ones. The tests hold each detector to its
+    equations, so we look for the cause in [the network under it](beyond_scale.ipynb).
+    """,
+    when=below_chance["mahalanobis"] > 0,
+    figures=below_chance.add_suffix(" below chance"),
+)
 
 # %% [markdown]
 # ## Counting wins
@@ -84,18 +129,33 @@ if remark := remarks.below_chance(full):
 # For each two detectors, the paper counts the pairs on which one [beats](problem.ipynb#wins) the
 # other. If a detector were simply better than another, its count would be all of the pairs.
 
+# %% tags=["show-input"]
+both = ask(paper.untuned, **settings)  # Table 1 has the low regime too
+wins = standings.count_wins(both.rows)
+sweeps = wins.query("wins == pairs")["wins"]
+
 # %%
-findings.show_claim(claims.NO_SWEEP, rows, box="claim")
-wins = {PUBLISHED: published("wins").query("table == '1'"), OURS: rows}
+judge(
+    claims.NO_SWEEP.statement,
+    claims.NO_SWEEP.holds(both.rows),
+    both,
+    paper=f"No side wins more than {standings.count_wins(printed)['wins'].max()} of the 16 pairs.",
+    ours=f"On the full data, ODIN beats Mahalanobis on all {wins['pairs'].max()} pairs.",
+    when=("full", "odin", "mahalanobis") in sweeps,
+    figures={"most wins": wins["wins"].max(), "pairs": wins["pairs"].max()},
+)
 show_table(
-    tables.win_table(wins, TABLE_1),
+    tables.win_table(
+        {PUBLISHED: published("wins").query("table == '1'"), OURS: both.rows}, TABLE_1
+    ),
     "Table 1",
     f"""
     The pairs on which the line's detector beats the column's, with no tuning on OOD images. The
     side that leads is in bold. The published counts are as printed; the
     [audit](errata.ipynb#the-win-counts) recounts them. Ours count the means over seeds; with
-    several, the range of the single seeds' counts stands below. {scale.stamp}
+    several, the range of the single seeds' counts stands below. {both.stamp}
     """,
+    csv=tables.tidy_sources({PUBLISHED: printed, OURS: both.rows}),
 )
 
 # %% [markdown]

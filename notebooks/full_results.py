@@ -7,7 +7,7 @@
 # # Full results
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -15,83 +15,100 @@ fraction = 0.1  # the low regime's share of each class's training images
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.report import figures, remarks, standings, tables
+import pandas as pd
+
+from oodpaper.book import Inquiry, answer, check_parameters, show_figure, show_source, show_table
+from oodpaper.report import standings, style, tables
+from oodpaper.report.names import regime_name
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.report.tuning import best_settings
-from oodpaper.study import open_results, paper
+from oodpaper.study import paper
 
 check_parameters(globals())
 
+# %% [markdown]
+# These are the figures behind every win count: seven methods on each pair, in both regimes (the
+# paper's Appendix H). The tuned methods have seen the OOD test images.
+
 # %% tags=["experiment"]
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = {regime: ask(paper.full_results, regime=regime) for regime in ("full", "low")}
+rows = {regime: standings.best_settings(found.rows) for regime, found in ours.items()}
+printed = published("results")
+show_source(paper.full_results)
+
+# %% tags=["show-input"]
+measured = pd.concat([standings.means(own).stack() for own in rows.values()])
+both = pd.DataFrame({"published": standings.means(printed).stack(), "ours": measured}).dropna()
+shortfall = (both["published"] - both["ours"]).groupby("method").mean()
+
+figure, axes = style.subplots(1, 2, height=4.3, sharex=True, sharey=True)
+for axis, regime in zip(axes, ours, strict=True):
+    for method, points in both.query("regime == @regime").groupby("method"):
+        axis.plot(points["published"], points["ours"], ls="none", ms=5, **style.point_style(method))
+    axis.axline((75, 75), slope=1, color=style.GREY, linewidth=1)
+    axis.set(title=regime_name(regime), xlabel="Published AUROC (%)")
+    axis.set_ylabel(f"{ours[regime].label}: AUROC (%)")
+style.detector_legend(figure, printed["method"].unique())
+
+# %% tags=["answer"]
+furthest = shortfall.get("mahalanobis", 0)
+answer(
+    f"""
+    Our AUROC is below the published one for every method, by {shortfall.mean():.1f} points on
+    average. Mahalanobis is the furthest, at {furthest:.1f}.
+    """,
+    ours["full"],
+    when=(shortfall > 0).all() and furthest == shortfall.max(),
+    figures={"figures that both have": len(both), **shortfall},
 )
-named = paper.experiments(results.profile)
-rows = best_settings(results.rows(named["untuned"], named["tuned"], named["finetuned"]))
-
-# %%
-scale, printed = Scale(results), published("results")
-say(remarks.agreement(printed, rows), box="answer")
-scale.show()
-
-# %%
-if scale.on_benchmarks:
+if not both.empty:
     show_figure(
-        figures.against_published(printed, rows, scale.label),
+        figure,
         "Published against measured",
-        f"Each mark is one method on one pair. On the line, the two agree. {scale.stamp}",
+        f"""
+        Each mark is one method on one pair. On the line, the two agree. Full data:
+        {ours["full"].extent}. Low data: {ours["low"].extent}.
+        """,
     )
 
 
-# %% tags=["remove-cell"]
-def show_gaps(regime):
-    both = {PUBLISHED: printed, scale.label: rows}
-    show_figure(
-        figures.heat_map({name: standings.in_regime(r, regime) for name, r in both.items()}),
-        f"Behind the best, on {regime} data",
-        f"Darker is worse. The tuned methods have seen the OOD test images. {scale.stamp}",
-    )
-
-
-def show_figures(regime, number):
-    both = {PUBLISHED: printed, OURS: rows}
-    sources = {name: standings.in_regime(r, regime) for name, r in both.items()}
+# %%
+def show_regime(regime, number):
+    sources = {PUBLISHED: standings.in_regime(printed, regime), OURS: rows[regime]}
+    spread, stamp, csv = ours[regime].spread, ours[regime].stamp, tables.tidy_sources(sources)
     show_table(
         tables.metric_table(sources),
         f"Table {number}",
         f"""
-        AUROC (%) on {regime} data; higher is better, and the best of each line is in bold.
-        Published figures are means of three runs, and ours are {scale.spread}. The CSV has each
-        seed, and both metrics. {scale.stamp}
+        AUROC (%) of every method on {regime} data. Higher is better, and the best of each line is
+        in bold. Published figures are means of three runs, and ours are {spread}. {stamp}
         """,
-        csv=tables.tidy_sources(sources),
+        csv,
     )
     show_table(
         tables.metric_table(sources, "fnr95", bold="lowest"),
         f"Table {number}, continued",
-        f"FNR@95 (%) on {regime} data; lower is better. Ours is {scale.spread}. {scale.stamp}",
+        f"FNR@95 (%) on {regime} data. Lower is better. Ours is {spread}. {stamp}",
+        csv,
+    )
+    behind = {name: standings.regrets(own).droplevel("regime") for name, own in sources.items()}
+    show_table(
+        tables.regret_map(behind),
+        f"Behind the best, on {regime} data",
+        f"The AUROC points by which each method trails the best of its line. Darker is worse. {stamp}",
+        csv,
     )
 
 
 # %% [markdown]
-# These are the figures behind every win count: seven methods on each pair, in both regimes (the
-# paper's Appendix H). Each regime is shown first as a picture, and then in full.
-#
 # ## Full data
 
 # %%
-show_gaps("full")
-
-# %%
-show_figures("full", 8)
+show_regime("full", 8)
 
 # %% [markdown]
 # ## Low data
 
 # %%
-show_gaps("low")
-
-# %%
-show_figures("low", 9)
+show_regime("low", 9)

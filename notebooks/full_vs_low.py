@@ -7,7 +7,7 @@
 # # Full against low data
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -15,31 +15,19 @@ fraction = 0.1  # the low regime's share of each class's training images
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.report import figures, remarks, tables
+from itertools import combinations
+
+import pandas as pd
+
+from oodpaper.book import Inquiry, answer, check_parameters, show_figure, show_source, show_table
+from oodpaper.report import standings, style, tables
+from oodpaper.report.names import detector_name, match_name
 from oodpaper.report.published import published
+from oodpaper.report.standings import TABLE_1, TABLE_2
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.report.tuning import best_settings
-from oodpaper.report.wins import TABLE_1, TABLE_2
-from oodpaper.study import open_results, paper
+from oodpaper.study import paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-named = paper.experiments(results.profile)
-rows = best_settings(results.rows(named["untuned"], named["tuned"]))
-
-# %%
-scale, printed = Scale(results), published("results")
-say(
-    "**How often does the leader of a match-up change with the amount of data?**\n\n"
-    + remarks.both(remarks.flips, printed, rows),
-    box="answer",
-)
-scale.show()
 
 # %% [markdown]
 # A *match-up* is two detectors, and its leader is the one that wins more pairs. The paper's
@@ -47,17 +35,68 @@ scale.show()
 # from [Table 8](#table-8) and [Table 9](#table-9), so a few [differ by
 # one](errata.ipynb#the-win-counts) from the printed counts. [Table 1](#table-1) and
 # [Table 2](#table-2) give the spread of our counts over seeds.
-#
+
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(paper.tuning)
+sources = {PUBLISHED: published("results"), OURS: standings.best_settings(ours.rows)}
+show_source(paper.tuning)
+
+# %% tags=["show-input"]
+flips = pd.Series(
+    {
+        (name, kind): len(standings.reversals(standings.count_wins(rows, methods)))
+        for name, rows in sources.items()
+        for kind, methods in {"untuned": TABLE_1, "tuned": TABLE_2}.items()
+    }
+)
+
+
+def win_bars(methods):
+    figure, axes = style.subplots(1, 2, height=5.2, sharey=True)
+    for axis, title, rows in zip(axes, [PUBLISHED, ours.label], sources.values(), strict=True):
+        counts, labels = standings.count_wins(rows, methods), {}
+        flipped = list(map(set, standings.reversals(counts)))
+        for n, (a, b) in enumerate(combinations(methods, 2)):
+            for y, regime in [(2.7 * n, "full"), (2.7 * n + 1, "low")]:
+                wins, losses, pairs = counts.loc[regime, a, b]
+                shares = [wins, pairs - wins - losses, losses]
+                style.stacked_bar(
+                    axis, y, shares, [style.colour(a), style.LIGHT_GREY, style.colour(b)]
+                )
+                labels[y] = regime
+            if {a, b} in flipped:
+                axis.text(1.03 * pairs, y - 0.5, "flips", va="center", weight="bold", size=9.5)
+        axis.set(title=title, xlim=(0, 1.19 * pairs), ylim=(y + 0.7, -0.7))
+        axis.set_xticks([pairs / 2], [f"half of the {pairs} pairs"])
+        axis.set_yticks(list(labels), labels.values())
+        axis.grid(False)
+    entries = {detector_name(method): style.swatch(style.colour(method)) for method in methods}
+    style.legend(figure, entries | {"Tie": style.swatch(style.LIGHT_GREY)}, columns=5)
+    return figure
+
+
+# %% tags=["answer"]
+answer(
+    f"""
+    In the paper, less data changes the leader in {flips[PUBLISHED, "untuned"]} of the 6 match-ups
+    between untuned detectors. In our runs it changes none.
+    """,
+    ours,
+    when=flips[OURS, "untuned"] == 0,
+    figures=flips,
+)
+
+# %% [markdown]
 # ## Without OOD samples
 
 # %%
-panels = {PUBLISHED: printed, scale.label: rows}
 show_figure(
-    figures.win_bars(panels, TABLE_1),
+    win_bars(TABLE_1),
     "Figure 4",
     f"""
     Each bar shares out the pairs between two untuned detectors. A match-up flips if its two bars
-    have different leaders. {scale.low_data} {scale.stamp}
+    have different leaders. {ours.stamp}
     """,
 )
 
@@ -66,9 +105,9 @@ show_figure(
 
 # %%
 show_figure(
-    figures.win_bars(panels, TABLE_2),
+    win_bars(TABLE_2),
     "Figure 5",
-    f"As Figure 4, with ODIN and Mahalanobis [tuned](tuning.ipynb) on each pair. {scale.stamp}",
+    f"As Figure 4, with ODIN and Mahalanobis [tuned](tuning.ipynb) on each pair. {ours.stamp}",
 )
 
 # %% [markdown]
@@ -76,12 +115,23 @@ show_figure(
 #
 # A leader can keep its lead while single pairs change sides, in both directions.
 
+# %% tags=["show-input"]
+changed = {}
+for name, rows in sources.items():
+    auroc = standings.as_printed(standings.means(standings.of_methods(rows, TABLE_1)))
+    for a, b in combinations(TABLE_1, 2):
+        lead = (auroc[a] - auroc[b]).unstack("regime")
+        changed[f"{name}, of {len(lead)}", match_name(a, b)] = (
+            lead["full"] * lead["low"] < 0
+        ).sum()
+
 # %%
 show_table(
-    tables.changed_sides_table({PUBLISHED: printed, OURS: rows}, TABLE_1),
+    standings.spread_out(pd.Series(changed).rename_axis(["source", "Match-up"]), "source"),
     "Pairs that change sides",
     f"""
     The pairs on which one untuned detector has the higher AUROC on the full data, and the other on
-    the low. {scale.stamp}
+    the low. {ours.stamp}
     """,
+    csv=tables.tidy_sources(sources),
 )

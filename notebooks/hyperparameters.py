@@ -7,7 +7,7 @@
 # # Hyper-parameters of ODIN and Mahalanobis
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -19,52 +19,22 @@ epsilons = None  # the input steps ε, such as [0,0.01]; by default Table 4's
 # %% tags=["remove-cell"]
 import pandas as pd
 
-import oodpaper as op
-from oodpaper.book import Scale, check_parameters, findings, say, show_figure, show_table
-from oodpaper.book.parameters import listed
-from oodpaper.report import claims, figures, remarks, standings, tables
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    judge,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import pair_name
 from oodpaper.report.published import published
-from oodpaper.report.tuning import best_settings
-from oodpaper.study import Experiment, open_results, paper
+from oodpaper.report.tables import OURS, PUBLISHED, Cell
+from oodpaper.study import paper
 
 check_parameters(globals())
-temperatures = listed("temperatures", temperatures, paper.TEMPERATURES)
-epsilons = listed("epsilons", epsilons, paper.EPSILONS)
-
-# %% tags=["experiment"]
-detectors = {"msp": op.MSP()} | paper.tuning_grids(temperatures, epsilons)
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-grid = results.rows(Experiment(results.profile.classifiers(), detectors, results.profile.pairs))
-
-# %%
-scale = Scale(results)
-odin, mahalanobis = (standings.of_methods(grid, [m]) for m in ("odin_tuned", "mahalanobis_tuned"))
-findings.show_claim(claims.BEST_STEP, best_settings(odin))
-scale.show()
-
-# %%
-papers_pair, hottest = ("cifar100", "svhn"), max(temperatures)
-pair = papers_pair if papers_pair in results.profile.pairs else results.profile.ablation_pair
-on_pair = grid[(grid["id"] == pair[0]) & (grid["ood"] == pair[1])]
-steps = on_pair[on_pair["temperature"] == hottest].assign(method="odin")
-baseline = standings.of_methods(on_pair, ["msp"]).assign(epsilon=float("nan"))
-show_figure(
-    figures.curves(
-        {f"{pair_name(*pair)}, T = {hottest:g}": pd.concat([steps, baseline])},
-        "epsilon",
-        "Input step ε",
-    ),
-    "Figure 3",
-    f"""
-    ODIN's AUROC against its input step, with MSP as a level line; ours only, {scale.spread}. The
-    paper plots {pair_name(*papers_pair)} at T = 1000, without printing the values. It reports that
-    the best step of either regime does very poorly in the other. {scale.stamp}
-    """,
-)
-say(remarks.swapped_steps(steps))
 
 # %% [markdown]
 # ## The grid
@@ -73,9 +43,27 @@ say(remarks.swapped_steps(steps))
 # temperature, since raising it further changes little. No such argument picks a step, and a wrong
 # one can leave ODIN behind MSP, so the untuned step is 0.
 
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(paper.tuning, temperatures=temperatures, epsilons=epsilons)
+odin = standings.of_methods(ours.rows, ["odin_tuned"])
+mahalanobis = standings.of_methods(ours.rows, ["mahalanobis_tuned"])
+show_source(paper.tuning, paper.tuning_grids)
+
 # %%
+grids = {
+    ("ODIN", "T"): [paper.TEMPERATURES, odin["temperature"].unique(), [1000]],
+    ("ODIN", "ε"): [paper.EPSILONS, odin["epsilon"].unique(), [0]],
+    ("Mahalanobis", "ε"): [paper.EPSILONS, mahalanobis["epsilon"].unique(), [0]],
+}
+grids = pd.DataFrame(grids, ["Published grid", "Our grid", "Untuned"]).T
 show_table(
-    tables.grid_table(paper.TEMPERATURES, paper.EPSILONS, temperatures, epsilons),
+    grids.map(
+        lambda values: Cell(
+            "\n" + ", ".join(f"{v:g}" for v in values),
+            {f"value {n}": v for n, v in enumerate(values, 1)},
+        )
+    ).rename_axis(["Detector", "Setting"]),
     "Table 4",
     "The settings that tuning tries, and those that are used without it.",
 )
@@ -92,30 +80,116 @@ show_table(
 # The paper lists those of its last run, and warns that another run may choose others. Where we have
 # several seeds, a cell also says how many of them would choose our setting on their own.
 
+
+# %% tags=["show-input"]
+def setting_table(grid, printed, symbols):
+    def chosen(rows):
+        return rows.groupby(["id", "ood", "regime"], sort=False)[list(symbols)].first()
+
+    def cell(setting):
+        numbers = setting.rename(symbols).to_dict()
+        text = ", ".join(f"{setting[name]:g}" for name in symbols)
+        if "seeds that choose it" in setting:
+            text += f"\n{setting['seeds that choose it']:g} of {ours.seeds} seeds"
+        return Cell(text, numbers)
+
+    best = chosen(standings.best_settings(grid))
+    if ours.seeds > 1:
+        alone = [chosen(standings.best_settings(rows)) for _, rows in grid.groupby("seed")]
+        best["seeds that choose it"] = sum(own.eq(best).all(axis=1) for own in alone)
+    both = {PUBLISHED: chosen(printed), OURS: best}
+    return tables.side_by_side(
+        {name: standings.spread_out(t.apply(cell, axis=1), "regime") for name, t in both.items()}
+    )
+
+
 # %%
 show_table(
-    tables.setting_table(published("odin_tuned"), odin, ["temperature", "epsilon"]),
+    setting_table(odin, published("odin_tuned"), {"temperature": "T", "epsilon": "ε"}),
     "Table 5",
-    f"ODIN's best T, ε on each pair. {scale.stamp}",
+    f"ODIN's best T, ε on each pair. {ours.stamp}",
+    csv=odin,
 )
-
-# %%
 show_table(
-    tables.setting_table(published("mahalanobis_tuned"), mahalanobis, ["epsilon"]),
+    setting_table(mahalanobis, published("mahalanobis_tuned"), {"epsilon": "ε"}),
     "Table 6",
-    f"Mahalanobis's best ε on each pair. {scale.stamp}",
+    f"Mahalanobis's best ε on each pair. {ours.stamp}",
+    csv=mahalanobis,
+)
+
+# %% [markdown]
+# ## Does a step carry over?
+#
+# The paper follows one pair, CIFAR-100 against SVHN, along the step $\varepsilon$. We do the same at
+# the highest temperature, and ask what each regime loses by taking the other's best step.
+
+# %% tags=["show-input"]
+study, hottest = ours.results.profile, odin["temperature"].max()
+pair = ("cifar100", "svhn") if ("cifar100", "svhn") in study.pairs else study.ablation_pair
+hot = odin[odin["temperature"] == hottest].assign(method="odin")
+on_pair = hot[(hot["id"] == pair[0]) & (hot["ood"] == pair[1])]
+by_step = on_pair.pivot_table("auroc", "epsilon", "regime")
+best = standings.as_printed(by_step).idxmax()
+cost = {
+    own: by_step[own][best[own]] - by_step[own][best[other]]
+    for own, other in [("full", "low"), ("low", "full")]
+}
+
+
+def along_steps(panels):
+    """The steps of the grid are set out evenly."""
+    steps, entries = list(by_step.index), {}
+    figure, axes = style.subplots(1, len(panels), height=3.9)
+    for axis, (title, rows) in zip(axes, panels.items(), strict=True):
+        entries |= figures.curves(
+            axis, rows.assign(place=rows["epsilon"].map(steps.index)), "place"
+        )
+        axis.set_xticks(range(len(steps)), map("{:g}".format, steps), rotation=90)
+        axis.set(title=title, xlabel="Input step ε", ylabel="AUROC (%)")
+    style.legend(figure, entries)
+    return figure
+
+
+# %% tags=["answer"]
+tuned = standings.best_settings(odin)
+changes = claims.step_changes(tuned)
+printed_changes = claims.step_changes(published("odin_tuned").assign(method="odin_tuned"))
+holds = claims.BEST_STEP.holds(tuned)
+judge(
+    claims.BEST_STEP.statement,
+    holds,
+    ours,
+    paper=f"The best step differs between the regimes on {printed_changes.sum()} of the 16 pairs.",
+    ours=f"ODIN's best step differs between the regimes on only {changes.sum()} of the {len(changes)} pairs.",
+    when=not holds,
+    figures={"pairs on which it changes": changes.sum(), "pairs": len(changes)},
+    box="answer",
 )
 
 # %%
-by_step = {
-    f"ODIN, T = {hottest:g}": odin[odin["temperature"] == hottest].assign(method="odin"),
-    "Mahalanobis": mahalanobis.assign(method="mahalanobis"),
-}
+msp = ours.rows.query("method == 'msp' and id == @pair[0] and ood == @pair[1]")
+level = msp.drop(columns="epsilon").merge(by_step.index.to_frame(index=False), how="cross")
 show_figure(
-    figures.curves(by_step, "epsilon", "Input step ε"),
-    "One step for every pair",
+    along_steps({f"{pair_name(*pair)}, T = {hottest:g}": pd.concat([on_pair, level])}),
+    "Figure 3",
     f"""
-    The mean AUROC over all pairs if they had to share a step; ours only, {scale.spread}.
-    {scale.stamp}
+    ODIN's AUROC against its input step, with MSP as a level line. Ours only, {ours.spread}. The
+    paper prints no values, and reports that the best step of either regime does very poorly in the
+    other. {ours.stamp}
     """,
+)
+say(
+    f"""
+    On this pair we see that too. Taking the other regime's best step costs {cost["full"]:.1f}
+    points on the full data, and {cost["low"]:.1f} on the low.
+    """,
+    when=min(cost.values()) > claims.NEGLIGIBLE,
+    figures=cost,
+)
+show_figure(
+    along_steps(
+        {f"ODIN, T = {hottest:g}": hot, "Mahalanobis": mahalanobis.assign(method="mahalanobis")}
+    ),
+    "One step for every pair",
+    f"The mean AUROC over all pairs if they had to share a step. Ours only, {ours.spread}. {ours.stamp}",
 )

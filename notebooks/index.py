@@ -6,68 +6,148 @@
 # %% [markdown]
 # # Is there a best out-of-distribution detector?
 #
-# A classifier names one of its classes for any image, even one unlike all that it was trained on.
-# An *out-of-distribution* (OOD) detector is meant to flag such images. Many have been called the
-# state of the art, each on its own choice of datasets. {cite:t}`tajwar2021` ran four of them under
-# one protocol, on 16 pairs of datasets, and asked whether any is simply better. This book explains
-# that paper, runs its study again, and tests each of its claims.
+# A classifier names one of its classes for any image, even one unlike all that it was trained on. An
+# *out-of-distribution* (OOD) detector is meant to flag such images. In [*No True State-of-the-Art? OOD
+# Detection Methods are Inconsistent across Datasets*](https://arxiv.org/abs/2109.05554), Tajwar et al.
+# (2021) ask whether any is simply the best. This book runs their study again.
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, beyond, check_parameters, findings, say, show_figure
-from oodpaper.report import standings
-from oodpaper.study import open_results
+import pandas as pd
+from matplotlib.patches import Rectangle
+from oodpaper.book.executed import records
+
+from oodpaper.book import Inquiry, check_parameters, say, show_figure
+from oodpaper.book.findings import badge
+from oodpaper.book.show import guarded, record
+from oodpaper.report import figures, standings, style, tables
+from oodpaper.report.names import detector_name, regime_name
+from oodpaper.report.published import published
+from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.study import paper
 
 check_parameters(globals())
 
-# %% tags=["experiment"]
-results = open_results(profile, source)
-rows = findings.main_rows(results)  # the seven methods of Tables 8 and 9
-evidence = findings.examine(results, rows)  # and every ablation
+# %% tags=["reads-pages", "remove-cell"]
+found = pd.DataFrame(records(profile, source))  # what each chapter's own notebook concluded
+claims, answers = found.query("kind == 'claim'"), found.query("kind == 'answer'")
 
 # %%
-scale = Scale(results)
-say(findings.main_answer(rows), box="answer")
-scale.show()
-
-# %%
-show_figure(
-    findings.headline_figure(rows, scale),
-    "The best detector on each pair",
-    f"""
-    Each cell names the best of MSP, ODIN, Mahalanobis and POD, none tuned on OOD images, and its
-    lead over the second in AUROC points. A true state of the art would fill a panel with one
-    colour. Blues read the network's confidence, and oranges measure a distance; a pale cell is won
-    by {standings.NARROW:g} points or less. Low data is a tenth of the training set. {scale.stamp}
-    """,
+verdicts = (
+    claims["verdict"].value_counts().reindex(["agrees", "differs", "not tested"], fill_value=0)
 )
+summary = guarded(
+    f"""
+    **The paper finds no best detector.** The winner changes with the datasets, and with the amount of
+    training data.
+
+    **Our runs agree only in part:** with {verdicts["agrees"]} of its {len(claims)} claims, and they
+    differ on the rest. Our networks are far smaller than the paper's, so this does not refute it.
+    """,
+    when=0 < verdicts["agrees"] < len(claims)
+    and verdicts["not tested"] == 0
+    and not claims["scale"].str.contains("`paper`").any(),
+    figures=verdicts,
+)
+say(summary, box="answer")
+
+ask = Inquiry(profile, source)
+ours = {regime: ask(paper.untuned, regime=regime) for regime in ("full", "low")}
+printed = standings.of_methods(published("results"), standings.TABLE_1)
+rows = {
+    PUBLISHED: {regime: standings.in_regime(printed, regime) for regime in ours},
+    OURS: {regime: own.rows for regime, own in ours.items()},
+}
+sources = {name: pd.concat(by_regime.values()) for name, by_regime in rows.items()}
+figure, panels = figures.panels_by_pair(sources, line_height=0.19)
+for (axis, heights), (name, by_regime) in zip(panels, rows.items(), strict=True):
+    for x, own in enumerate(by_regime.values()):
+        for best in standings.winners(own).itertuples():
+            y, shade = (
+                heights[best.id, best.ood],
+                style.LIGHT_GREY if best.is_tied else style.colour(best.method),
+            )
+            shade = style.tint(shade, 0.35 if best.lead <= standings.NARROW else 1)
+            axis.add_patch(Rectangle((x - 0.485, y - 0.46), 0.97, 0.92, color=shade, linewidth=0))
+            winner = "tie" if best.is_tied else detector_name(best.method)
+            axis.text(
+                x, y, winner, ha="center", va="center_baseline", size=9.5, color=style.ink_on(shade)
+            )
+    scales = [
+        f"{e.results.profile.name} profile" if name == OURS else "ResNet-34" for e in ours.values()
+    ]
+    axis.set_xticks([0, 1], [f"{regime_name(r)}\n{s}" for r, s in zip(ours, scales, strict=True)])
+    axis.tick_params(axis="x", length=0, labeltop=True, labelbottom=False, pad=-12)
+    axis.set_title(name, loc="center")
+    axis.set_xlim(-0.5, 1.5)
+    axis.spines["bottom"].set_visible(False)
+    axis.grid(False)
+caption = """
+The winner among four detectors, for each training set (ID) and OOD set. A true best would fill its
+panel with one colour. Blues read the network's confidence, and oranges measure a distance. Pale
+wins are narrow.
+"""
+show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_sources(sources))
 
 # %% [markdown]
+# ## The terms
+#
+# ID, and a pair
+# : *In-distribution* images are those of the classes that the network was trained on. A *pair* is an
+#   ID dataset with an OOD one. *Low data* trains on a tenth of the ID images.
+#
+# AUROC
+# : The chance that a detector scores an ID image above an OOD one, in percent. 100 is perfect, and 50
+#   a coin toss. [The problem](problem.ipynb) explains it.
+#
+# MSP and ODIN
+# : Detectors that read the network's confidence. MSP is the *maximum softmax probability*, and ODIN a
+#   softened form of it, which can also nudge the image by a small *input step*.
+#
+# Mahalanobis and POD
+# : Detectors that measure how far an image lies from the training images. POD, *pairwise OOD
+#   detection*, is the paper's own proposal, and POD+FT is POD after fine-tuning. [Four
+#   detectors](methods.ipynb) has the equations.
+#
+# Profile
+# : The scale of a run. `paper` is the paper's own, `deep` has its depth at a quarter of its width, and
+#   `cpu` is smaller still. [What was run](what_was_run.ipynb) says which have results.
+#
 # ## The paper's claims
 #
-# Each claim has one test, which is applied to the published figures and to ours. A claim that
-# *something can happen* is confirmed by any network on the paper's datasets. A claim about *which
-# detector wins* is confirmed or refuted only by the paper's own networks and recipe; smaller runs
-# cannot tell, whichever way they point. Like the paper, the tests make no allowance for noise. [The
-# rule in full](what_was_run.ipynb#how-verdicts-are-reached).
+# Each links to its evidence, and to the rows behind it.
 
 # %%
-say(f"{findings.tally(evidence, scale)} {scale.stamp}")
-findings.show_verdicts(evidence, scale)
+usual = claims["scale"][claims["scale"] != ""].mode()[0]
+say(f"Unless another is named, the scale of a finding is: {usual}.")
+
+
+def entry(heading, finding):
+    scale = f" <small>({finding.scale})</small>" if finding.scale not in ("", usual) else ""
+    say(f"{heading}\n\n{finding.text}{scale}", box="finding")
+
+
+for claim in claims.itertuples():
+    entry(f"**[{claim.statement}]({claim.page}.ipynb)** {badge(claim.verdict)}", claim)
 
 # %% [markdown]
 # ## Beyond the paper
 #
 # The paper gives no error bars, tunes on its test sets and dates from 2021. The second part of the
-# book asks six further questions.
+# book asks further questions.
 
 # %%
-for finding in beyond.findings(profile, source):
-    extent = f"\n\n<small>Scale: {finding.scale}.</small>" if finding.scale else ""
-    say(f"**[{finding.question}]({finding.page}.ipynb)** {finding.headline}{extent}", box="finding")
+further = answers[answers["page"].str.match("beyond_|first_choice")]
+for finding in further.itertuples():
+    entry(f"**[{finding.page_title}]({finding.page}.ipynb)**", finding)
+
+picture = (
+    "![The best detector on each pair of datasets, as published and in our runs](book/headline.png)"
+)
+record(kind="readme", text=f"{summary}\n\n{picture}\n\n{caption.strip()}")
 
 # %% [markdown]
 # ## Where to go next
@@ -77,5 +157,6 @@ for finding in beyond.findings(profile, source):
 # | understand the paper | [The problem](problem.ipynb), and on from there |
 # | check it | [Errata and audit](errata.ipynb), [Full results](full_results.ipynb) and [What was run](what_was_run.ipynb) |
 # | run the study, or change it | [Reproducing](guide/reproducing.md) and [Re-executing](guide/reexecuting.md) |
-# | choose a detector for your own model | [Your own model](guide/own_model.md) |
+# | find a table or figure by its number | [The list](list_of_items.ipynb) |
+# | choose a detector for your own model | [Which should I try first?](first_choice.ipynb) and [Your own model](guide/own_model.md) |
 # | test a detector of your own | [Your own detector](own_detector.ipynb) |

@@ -7,7 +7,7 @@
 # # Low data: does the order survive?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -18,44 +18,23 @@ epsilon = 0.0  # the input step ε of ODIN and Mahalanobis
 references = 20  # POD's M, the number of reference images per class
 
 # %% tags=["remove-cell"]
-import oodpaper as op
-from oodpaper.book import Scale, check_parameters, findings, say, show_figure, show_table
-from oodpaper.report import claims, figures, remarks, standings, tables
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    judge,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import claims, figures, standings, style, tables
+from oodpaper.report.names import regime_name
 from oodpaper.report.published import published
+from oodpaper.report.standings import TABLE_1
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.report.wins import TABLE_1
-from oodpaper.study import Experiment, open_results
+from oodpaper.study import paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-detectors = {
-    "msp": op.MSP(),
-    "odin": op.ODIN(temperature, epsilon),
-    "mahalanobis": op.Mahalanobis(epsilon, pseudo_inverse=True),
-    "pod": op.POD(references),
-}
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-rows = results.rows(Experiment(results.profile.classifiers(), detectors, results.profile.pairs))
-
-# %%
-scale = Scale(results)
-printed = standings.of_methods(published("results"), TABLE_1)
-findings.show_claim(claims.DATA_SIZE, rows)
-scale.show()
-
-# %%
-show_figure(
-    figures.rank_slopes({PUBLISHED: printed, scale.label: rows}),
-    "Mean place in each regime",
-    f"""
-    The detectors are placed first to fourth on each pair, and their places averaged. Lines that
-    cross change order on average, though the same one may still win more pairs. {scale.low_data}
-    {scale.stamp}
-    """,
-)
 
 # %% [markdown]
 # ## The same study, on a tenth of the images
@@ -65,41 +44,121 @@ show_figure(
 # as many epochs, and leaves the test sets whole. Both the classifier and the detectors that are
 # fitted to the training set now have less to learn from.
 
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+settings = {"temperature": temperature, "epsilon": epsilon, "references": references}
+ours = ask(paper.untuned, **settings)
+printed = standings.of_methods(published("results"), TABLE_1)
+show_source(paper.untuned, paper.untuned_detectors)
+
+# %% [markdown]
+# Four detectors make six *match-ups* of one against another. A match-up's leader is the side that
+# wins more pairs, and the paper's claim is that less data changes it.
+
+# %% tags=["show-input"]
+reversed_ours = standings.reversals(standings.count_wins(ours.rows))
+reversed_printed = standings.reversals(standings.count_wins(printed))
+
+figure, axes = style.subplots(1, 2, sharey=True)
+for axis, (title, rows) in zip(
+    axes, {PUBLISHED: printed, ours.label: ours.rows}.items(), strict=True
+):
+    places = standings.as_printed(standings.means(rows)).rank(axis=1, ascending=False)
+    for method, mean_place in places.groupby("regime").mean().rename(regime_name).items():
+        axis.plot(mean_place, markersize=8, **style.point_style(method))
+    axis.set(title=title, xlim=(-0.25, 1.25), ylim=(4.15, 0.85), yticks=[1, 2, 3, 4])
+axes[0].set_ylabel("Mean place (1 is best)")
+style.detector_legend(figure, TABLE_1)
+
+# %% tags=["answer"]
+sources = {PUBLISHED: printed, OURS: ours.rows}
+judge(
+    claims.DATA_SIZE.statement,
+    claims.DATA_SIZE.holds(ours.rows),
+    ours,
+    paper=f"Between two detectors, less data changes the leader in {len(reversed_printed)} of 6 match-ups.",
+    ours="Of any two detectors, the one that leads on the full data also leads on the low.",
+    when=not reversed_ours,
+    figures={"match-ups that change leader": len(reversed_ours)},
+    box="answer",
+)
+show_figure(
+    figure,
+    "Mean place in each regime",
+    f"""
+    The detectors are placed first to fourth on each pair, and their places averaged. Lines that
+    cross change order on average, though the same one may still win more pairs. Low data is 10% of
+    the training set in the paper, and {100 * fraction:g}% in ours. {ours.stamp}
+    """,
+)
+
+# %% tags=["show-input"]
+by_seed = ours.rows.groupby(["regime", "method", "seed"], sort=False)["auroc"].mean().reset_index()
+printed_means = printed.groupby(["regime", "method"], sort=False)["auroc"].mean().reset_index()
+mean = by_seed.pivot_table("auroc", "method", "regime")
+change = mean["low"] - mean["full"]
+
 # %%
-sources = {PUBLISHED: printed, OURS: rows}
 show_table(
-    tables.metric_table(
-        {name: standings.mean_over_pairs(r) for name, r in sources.items()}, lines=["regime"]
-    ),
+    tables.metric_table({PUBLISHED: printed_means, OURS: by_seed}, lines=["regime"]),
     "Mean AUROC over the pairs",
     f"""
-    In percent, over the paper's 16 pairs and our {len(rows.groupby(["id", "ood"]))}. Ours is
-    {scale.spread}. The best of each line is in bold. {scale.stamp}
+    In percent, over the paper's 16 pairs and our {len(ours.rows.groupby(["id", "ood"]))}. Ours is
+    {ours.spread}. The best of each line is in bold. {ours.stamp}
     """,
     csv=tables.tidy_sources(sources),
 )
-say(remarks.both(remarks.cost_of_low_data, printed, rows))
+say(
+    f"""
+    In the paper, less data hurts all four about equally. On our networks it costs MSP
+    {-change["msp"]:.1f} points, while Mahalanobis *gains* {change["mahalanobis"]:.1f}.
+    """,
+    when=change["msp"] < 0 < change["mahalanobis"],
+    figures=change,
+)
 
 # %% [markdown]
 # ## Who leads now?
 #
 # The paper puts Mahalanobis's losses down to its covariance, which must now be estimated from a
-# tenth of the images. That is its case for POD, which estimates none. The paper does not test this
-# cause. The counts below are the lower half of [Table 1](#table-1).
+# tenth of the images. That is its case for POD, its own proposal, which estimates none. The paper
+# does not test this cause.
+
+# %% tags=["show-input"]
+low = ask(paper.untuned, regime="low", **settings)
+printed_low = standings.in_regime(printed, "low")
+wins, printed_wins = (standings.count_wins(r).loc["low"]["wins"] for r in (low.rows, printed_low))
+pairs = len(standings.means(low.rows))
 
 # %%
-findings.show_claim(claims.ODIN_LEADS, rows, box="claim")
-findings.show_claim(claims.POD_LEADS, rows, box="claim")
-
-# %%
-low = {PUBLISHED: printed, scale.label: rows}
+holds = claims.ODIN_LEADS.holds(low.rows)
+judge(
+    claims.ODIN_LEADS.statement,
+    holds,
+    low,
+    paper=f"ODIN beats each of them on at least {printed_wins['odin'].min()} of the 16 pairs.",
+    ours=f"ODIN beats each of the other three on at least {wins['odin'].min()} of the {pairs} pairs.",
+    when=holds,
+    figures=wins["odin"].add_prefix("wins over "),
+)
+judge(
+    claims.POD_LEADS.statement,
+    claims.POD_LEADS.holds(low.rows),
+    low,
+    paper=f"""POD beats Mahalanobis on {printed_wins["pod", "mahalanobis"]} pairs, and MSP on
+    {printed_wins["pod", "msp"]} by [our recount](errata.ipynb#the-win-counts).""",
+    ours=f"POD beats Mahalanobis on every pair, but MSP on only {wins['pod', 'msp']} of the {pairs}.",
+    when=wins["pod", "mahalanobis"] == pairs > 2 * wins["pod", "msp"],
+    figures=wins["pod"].add_prefix("wins over "),
+)
 show_figure(
-    figures.dots({name: standings.in_regime(r, "low") for name, r in low.items()}),
+    figures.dots({PUBLISHED: printed_low, low.label: low.rows}),
     "AUROC on low data",
     f"""
-    Each line is a pair and each mark a detector. Ours is {scale.spread}. [Table 9](#table-9) has
-    the figures. {scale.stamp}
+    Each line is a pair and each mark a detector. Ours is {low.spread}. [Table 9](#table-9) has
+    the figures. {low.stamp}
     """,
+    csv=tables.tidy_sources({PUBLISHED: printed_low, OURS: low.rows}),
 )
 
 # %% [markdown]

@@ -27,17 +27,20 @@ epsilon = 0.0  # the input step ε of ODIN and Mahalanobis
 references = 20  # POD's M, the number of reference images per class
 
 # %% tags=["remove-cell"]
+import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 
 import oodpaper as op
 from oodpaper.base import demo_data
 from oodpaper.base.checks import check_count
 from oodpaper.base.networks import ResNet
-from oodpaper.book import check_parameters, say, show_figure
-from oodpaper.book.toys import Plane
+from oodpaper.book import check_parameters, say, show_figure, show_source, toys
 from oodpaper.methods.augmentation import TrainingImages
+from oodpaper.methods.detectors.softmax import top_class_log_odds
 from oodpaper.methods.training import Classification, Schedule, make_optimiser, train_epochs
-from oodpaper.report import figures
+from oodpaper.report import score_plots, style
+from oodpaper.report.names import detector_name
 from oodpaper.report.prose import counted, named
 
 check_parameters(globals())
@@ -45,7 +48,6 @@ check_count("seed", seed, minimum=0)
 check_count("epochs", epochs)
 op.ODIN(temperature, epsilon), op.POD(references)  # refuse an impossible setting at once
 torch.set_num_threads(1)  # the same weights on any number of cores
-plane = Plane(seed)
 
 # %% [markdown]
 # ## MSP: trust the network's confidence
@@ -63,11 +65,40 @@ plane = Plane(seed)
 # S_{MSP}(x) = \max_i S_{soft}^i(x; 1). \tag{2}
 # $$
 #
+# Under each detector's equations stands the code that the package runs. MSP's returns the log-odds
+# of Eq. 2, which has the same order.
+
+# %% tags=["remove-input"]
+show_source(op.MSP.score_outputs, top_class_log_odds)
+
+# %% [markdown]
 # To see a score, let the features be points in a plane, with three classes and a linear classifier.
 
 # %%
+labels = np.tile(np.arange(3), 40)
+noise = np.random.default_rng(seed).normal(size=(len(labels), 2)) @ [[0.9, 0.35], [0, 0.3]]
+points = np.array([[-3.6, -0.6], [0.2, 1.4], [3.2, -1.0]])[labels] + noise
+linear = LogisticRegression().fit(points, labels)
+
+
+def over_the_plane(method, detector):
+    x, y, grid = toys.grid_around(points, aspect=2.5)
+    train = op.Outputs(points, linear.decision_function(points), labels)
+    scores = detector.fit(train=train).score(op.Outputs(grid, linear.decision_function(grid)))
+    threshold = np.quantile(detector.score(train), 0.05)
+
+    figure, (axis,) = style.subplots(height=3.4)
+    toys.shade(axis, x, y, scores, method)
+    axis.contour(x, y, scores.reshape(x.shape), [threshold], colors=style.INK, linestyles="--")
+    axis.set(title=detector_name(method), xticks=[], yticks=[])
+    accepted = {"95% of ID accepted": {"color": style.INK, "linestyle": "--"}}
+    style.legend(figure, toys.mark_classes(axis, points, labels) | accepted)
+    return figure
+
+
+# %%
 show_figure(
-    plane.figure("msp", op.MSP()),
+    over_the_plane("msp", op.MSP()),
     "MSP over a plane of features",
     """
     Darker is more in-distribution, and the dashed line is the threshold that accepts 95% of the
@@ -79,7 +110,8 @@ show_figure(
 # %% [markdown]
 # ## ODIN: soften the softmax, and nudge the image
 #
-# ODIN {cite:p}`liang2018` makes two changes. First, it raises the temperature:
+# ODIN, the *out-of-distribution detector for neural networks* {cite:p}`liang2018`,
+# makes two changes. First, it raises the temperature:
 #
 # $$
 # S_{ODIN,w/o}(x; T) = \max_i S_{soft}^i(x; T). \tag{7}
@@ -102,9 +134,12 @@ show_figure(
 # Choosing $\varepsilon$ takes OOD images. Without any, the paper sets $T = 1000$ and
 # $\varepsilon = 0$; [a later section](tuning.ipynb) tunes both.
 
+# %% tags=["remove-input"]
+show_source(op.ODIN.score_outputs)
+
 # %%
 show_figure(
-    plane.figure("odin", op.ODIN(temperature)),
+    over_the_plane("odin", op.ODIN(temperature)),
     "ODIN over the same plane",
     f"""
     At T = {temperature:g}, with no step. The higher the temperature, the more the doubt gathers
@@ -145,9 +180,12 @@ show_figure(
 # The original method also blends several layers, with weights that it fits on OOD images. The paper
 # keeps only the features before the last layer, and sets $\varepsilon = 0$ unless it is tuning.
 
+# %% tags=["remove-input"]
+show_source(op.Mahalanobis.fit_outputs, op.Mahalanobis.score_outputs)
+
 # %%
 show_figure(
-    plane.figure("mahalanobis", op.Mahalanobis()),
+    over_the_plane("mahalanobis", op.Mahalanobis()),
     "Mahalanobis over the same plane",
     """
     It accepts an ellipse around each class, all of one shape. Far points are now flagged, but a
@@ -158,8 +196,8 @@ show_figure(
 # %% [markdown]
 # ## POD: compare with a few examples
 #
-# A covariance of 512 features has over 130,000 entries to estimate. *Pairwise OOD detection*, the
-# paper's own method, is meant for when there are too few images for that. In the spirit of Siamese
+# A covariance of 512 features has over 130,000 entries to estimate. *Pairwise OOD detection* (POD),
+# the paper's own proposal, is meant for when there are too few images for that. In the spirit of Siamese
 # networks {cite:p}`koch2015`, it keeps $M = 20$ reference images $z_{ij}$ of each class $i$, and
 # averages the plain squared distance to them:
 #
@@ -176,9 +214,12 @@ show_figure(
 # classes that are spread out. The appendices try [other ways to combine the
 # distances](pod_schemes.ipynb), and [a learned distance](finetuning.ipynb).
 
+# %% tags=["remove-input"]
+show_source(op.POD)
+
 # %%
 show_figure(
-    plane.figure("pod", op.POD(references)),
+    over_the_plane("pod", op.POD(references)),
     "POD over the same plane",
     f"""
     With M = {references}. It accepts a disc around each class, whatever the class's shape: a cruder
@@ -226,7 +267,15 @@ for name, detector in detectors.items():
 aurocs = {name: round(100 * op.auroc(*both), 1) for name, both in scores.items()}
 best = [name for name, value in aurocs.items() if value == max(aurocs.values())]
 show_figure(
-    figures.score_histograms(scores),
+    score_plots.histograms(
+        *(
+            {
+                f"{detector_name(name)},AUROC {aurocs[name]}%": both[n]
+                for name, both in scores.items()
+            }
+            for n in (0, 1)
+        )
+    ),
     "Scores of known and unknown digits",
     f"""
     One network, trained on this page for {counted(epochs, "epoch")} to a loss of {losses[-1]:.3f}.

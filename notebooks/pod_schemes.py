@@ -7,7 +7,7 @@
 # # POD's scoring schemes and references
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -18,35 +18,24 @@ reference_counts = [1, 2, 5, 10, 20, 50, 100]  # the values of M to compare
 draws = 200  # of Toy 2, for the spread
 
 # %% tags=["remove-cell"]
-import oodpaper as op
-from oodpaper.book import Scale, check_parameters, findings, say, show_figure, show_table, toys
-from oodpaper.book.parameters import listed
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    judge,
+    show_figure,
+    show_source,
+    show_table,
+    toys,
+)
 from oodpaper.methods.toys import ToyDetectors, toy_2
-from oodpaper.report import claims, evidence, figures, remarks, standings, tables
+from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.study import Experiment, open_results, paper
+from oodpaper.study import paper
 
 check_parameters(globals())
-reference_counts = listed("reference_counts", reference_counts)
-toy_rows = toys.auroc_rows({2: toy_2}, draws)
-
-# %% tags=["experiment"]
-by_scheme = {"pod": [op.POD(references, g_cls, g_ex) for g_cls, g_ex in paper.SCHEMES]}
-by_count = {"pod": [op.POD(count) for count in reference_counts]}
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-study, dataset = results.profile, results.profile.ablation_pair[0]
-schemes = results.rows(Experiment(study.classifiers(["low"], [dataset]), by_scheme, study.pairs))
-counts = results.rows(Experiment(study.classifiers(), by_count, study.pairs))
-
-# %%
-scale = Scale(results)
-findings.show_claim(claims.SCHEME, schemes)
-scale.show()
 
 # %% [markdown]
 # ## A family of scores
@@ -80,14 +69,17 @@ scale.show()
 #
 # ## On Toy 2
 
-# %%
+# %% tags=["show-input"]
+three = ["(min, average)", "(average, average)", "(min, min)"]
 toy = ToyDetectors(toy_2(seed=0))
+on_toy = standings.of_methods(toys.auroc_rows({2: toy_2}, draws), three)
+
+# %%
 show_figure(
-    toys.toy_figure(toy, {scheme: scheme for scheme in evidence.PAPERS_SCHEMES}),
+    toys.toy_figure(toy, {scheme: scheme for scheme in three}),
     "Three schemes on Toy 2",
     "Darker is more in-distribution. Every training point is a reference; the draw is seed 0's.",
 )
-on_toy = standings.of_methods(toy_rows, evidence.PAPERS_SCHEMES)
 show_table(
     toys.spread_table(on_toy, {2: toy}, seed=0).droplevel(0),
     "Table E.2",
@@ -101,30 +93,53 @@ show_table(
 # The paper bases POD's scheme on the toy and on this table, and so on OOD test results. It notes
 # that the best scheme itself changes from pair to pair.
 
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+settings = {"references": references, "reference_counts": reference_counts}
+ours = ask(paper.pod_schemes, "schemes", regime="low", **settings)
+show_source(paper.pod_schemes)
+
+# %% tags=["show-input"]
+sources = {
+    PUBLISHED: standings.with_schemes(published("pod_schemes").query("table == 'E.3'")),
+    OURS: standings.of_methods(standings.with_schemes(ours.rows), three),
+}
+printed_mean, mean = (rows.groupby("method")["auroc"].mean().round(1) for rows in sources.values())
+all_nine = ours.rows.groupby(["g_cls", "g_ex", "seed"], sort=False)["auroc"].mean().reset_index()
+
+# %% tags=["answer"]
+judge(
+    "(min, average) is POD's best scoring scheme.",
+    mean["(min, average)"] == mean.max(),
+    ours,
+    paper=f"""Its mean AUROC is {printed_mean["(min, average)"]}, just ahead of
+    {printed_mean["(min, min)"]} for (min, min).""",
+    ours=f"""The distance to all classes, (average, average), does better: its mean AUROC is
+    {mean["(average, average)"]}, against {mean["(min, average)"]}.""",
+    when=mean["(average, average)"] > mean["(min, average)"],
+    figures=mean,
+    box="answer",
+)
+
 # %%
-printed = tables.with_schemes(published("pod_schemes").query("table == 'E.3'"))
-ours = tables.with_schemes(schemes)
-sources = {PUBLISHED: printed, OURS: standings.of_methods(ours, evidence.PAPERS_SCHEMES)}
 show_table(
     tables.metric_table(sources),
     "Table E.3",
     f"""
-    POD's AUROC (%) on low data under the three schemes; ours is {scale.spread}. The best of each
-    line is in bold. {scale.stamp}
+    POD's AUROC (%) on low data under the three schemes. Ours is {ours.spread}. The best of each
+    line is in bold. {ours.stamp}
     """,
     csv=tables.tidy_sources(sources),
 )
-say(remarks.both(remarks.scheme_winners, *sources.values()))
-
-# %%
+square = tables.metric_table({OURS: all_nine}, lines=["g_cls"], columns="g_ex", bold=None)
 show_table(
-    tables.scheme_square(schemes),
+    square.add_suffix(" over examples").rename_axis("Over classes"),
     "All nine schemes",
     f"""
-    Mean AUROC (%) over the OOD sets, with {dataset_name(dataset)} as ID on low data; ours only,
-    {scale.spread}. The maximum over classes is negated, as the minimum is. {scale.stamp}
+    Mean AUROC (%) over the OOD sets, with {dataset_name(ours.rows["id"][0])} as ID on low data.
+    Ours only, {ours.spread}. The maximum over classes is negated, as the minimum is. {ours.stamp}
     """,
-    csv=schemes,
+    csv=ours.rows,
 )
 
 # %% [markdown]
@@ -134,10 +149,31 @@ show_table(
 # figures. The references are the first $M$ training images of each class, or all of a smaller
 # class.
 
+# %% tags=["show-input"]
+counts = ask(paper.pod_schemes, "references", **settings)
+by_count = counts.rows.groupby("references")["auroc"].mean()
+gain = by_count[by_count.index > 20].max() - by_count.get(20, float("nan"))
+
+figure, (axis,) = style.subplots()
+style.legend(figure, figures.curves(axis, counts.rows, "references"))
+axis.set(xscale="log", xlabel="References per class, M", ylabel="AUROC (%)")
+axis.set_xticks(by_count.index, map(str, by_count.index))
+axis.minorticks_off()
+
 # %%
-findings.show_claim(claims.REFERENCES, counts, box="claim")
+is_testable = 20 in by_count and by_count.index.max() > 20
+judge(
+    "More than 20 references per class add little.",
+    gain < claims.NEGLIGIBLE if is_testable else None,
+    counts,
+    paper="Stated in Appendix B.5, without figures.",
+    ours=f"Up to {by_count.index.max()} references raise POD's mean AUROC by only {gain:.1f} points.",
+    when=0 <= gain < claims.NEGLIGIBLE,
+    figures=by_count.add_prefix("M = "),
+)
 show_figure(
-    figures.curves({"POD": counts}, "references", "References per class, M"),
+    figure,
     "AUROC against the number of references",
-    f"The mean over all pairs; ours only, {scale.spread}. {scale.stamp}",
+    f"The mean over all pairs. Ours only, {counts.spread}. {counts.stamp}",
+    csv=counts.rows,
 )

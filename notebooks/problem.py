@@ -22,7 +22,7 @@ import oodpaper as op
 from oodpaper.base import demo_data
 from oodpaper.base.checks import check_count, check_number
 from oodpaper.book import check_parameters, say, show_figure
-from oodpaper.report import figures
+from oodpaper.report import score_plots, style
 
 check_parameters(globals())
 check_number("separation", separation, zero_allowed=True)
@@ -35,8 +35,14 @@ examples = {
     "Near OOD: other classes, in the same style": demo_data.digits(5, "test"),
     "Far OOD: another kind of image": demo_data.photo_patches("china.jpg", "", "test"),
 }
+figure, axes = style.subplots(3, height=2.4)
+for axis, (title, split) in zip(axes, examples.items(), strict=True):
+    spaced = np.pad(split.images[:14], [(0, 0), (0, 0), (0, 1), (0, 0)], constant_values=255)
+    axis.imshow(np.hstack(spaced), interpolation="nearest")
+    axis.set_title(title)
+    axis.set_axis_off()
 show_figure(
-    figures.image_rows({title: split.images for title, split in examples.items()}),
+    figure,
     "Three sets of images",
     """
     For a network that knows the digits 0 to 4, both lower rows are OOD. These are the images of the
@@ -64,13 +70,13 @@ show_figure(
 #
 # ## Two metrics
 #
-# **AUROC** is the chance that a random ID image outscores a random OOD image, with a tie as a half:
+# **AUROC**, the area under the ROC curve, is the chance that a random ID image outscores a random OOD image, with a tie as a half:
 #
 # $$
 # \text{AUROC} = P\big(S(x_{in}) > S(x_{out})\big) + \tfrac12 P\big(S(x_{in}) = S(x_{out})\big).
 # $$
 #
-# It equals the area under the ROC curve, which plots the share of ID images accepted against the
+# That curve plots the share of ID images accepted against the
 # share of OOD images accepted as $\tau$ moves. 100% is perfect, and 50% is a coin toss. Below 50%,
 # the detector trusts OOD images *more* than ID ones.
 #
@@ -85,8 +91,22 @@ auroc = op.auroc(id_scores, ood_scores)
 fnr95 = op.fnr_at_95(id_scores, ood_scores)
 
 # %%
+figure, (left, right) = style.subplots(1, 2, height=3.5, width_ratios=[1.25, 1])
+dashed = {"color": style.INK, "linestyle": "--", "linewidth": 1.2}
+edges = np.histogram_bin_edges([id_scores, ood_scores], 40)
+left.hist(id_scores, edges, color=style.LIGHT_GREY, label="ID")
+left.hist(ood_scores, edges, histtype="step", color=style.OOD_COLOUR, linewidth=1.5, label="OOD")
+left.axvline(np.quantile(ood_scores, 0.95), label="95% of OOD flagged", **dashed)
+left.set(title="Scores", xlabel="flagged  ←  score  →  accepted", yticks=[])
+
+id_flagged, ood_flagged = score_plots.roc(id_scores, ood_scores)
+right.fill_between(1 - ood_flagged, 1 - id_flagged, facecolor="#eeeeee", edgecolor=style.INK)
+right.plot([0.05, 0.05], [1 - fnr95, 1], **dashed)
+right.text(0.95, 0.07, f"AUROC {auroc:.1%}\nFNR@95 {fnr95:.1%}", ha="right", weight="bold")
+right.set(title="ROC curve", xlabel="Share of OOD accepted", ylabel="Share of ID accepted")
+figure.legend(loc="outside upper center", ncols=3)
 show_figure(
-    figures.scores_and_roc(id_scores, ood_scores),
+    figure,
     "Reading the two metrics",
     f"""
     Made-up Gaussian scores, whose means are {separation:g} standard deviations apart. An ID score

@@ -10,23 +10,32 @@
 # paper leaves one open.
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
 fraction = 0.1  # the low regime's share of each class's training images
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, records, show_table
-from oodpaper.report import tables
+import pandas as pd
+import torch
+
+from oodpaper.book import check_parameters, show_table
+from oodpaper.report import standings, tables
+from oodpaper.report.names import dataset_name
+from oodpaper.report.prose import counted
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.study import PROFILES, open_results
+from oodpaper.report.tables import OURS, PUBLISHED, Cell
+from oodpaper.study import PROFILES, Committed, open_results
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-results = open_results(profile, source, datasets=datasets, fraction=fraction, epochs=epochs)
+adjustments = {"datasets": datasets, "fraction": fraction, "epochs": epochs}
+if source == "committed":  # the recipes of the largest profile that has any rows
+    profile = profile or next(name for name, p in PROFILES.items() if Committed(p).splits())
+    results = Committed(PROFILES[profile].adjusted(**adjustments))
+else:
+    results = open_results(profile, source, **adjustments)
+study = results.profile
 
 # %% [markdown]
 # ## Datasets and pairs
@@ -48,11 +57,27 @@ results = open_results(profile, source, datasets=datasets, fraction=fraction, ep
 # nine of STL-10's ten, and CIFAR-100 has people, as CelebA does. That leaves 16.
 
 # %%
-scale = Scale(results)
+measured = results.splits()
+pairs = {
+    PUBLISHED: published("results")[["id", "ood"]].drop_duplicates().assign(note=""),
+    OURS: pd.DataFrame(
+        (a, b, "" if {f"{a}-train", f"{b}-test"} <= measured.keys() else " (not run)")
+        for a, b in study.pairs
+    ).set_axis(["id", "ood", "note"], axis=1),
+}
+listed = {
+    name: (rows["ood"].map(dataset_name) + rows["note"])
+    .groupby(rows["id"], sort=False)
+    .agg(", ".join)
+    for name, rows in pairs.items()
+}
 show_table(
-    records.pair_table(results),
+    tables.side_by_side({name: sets.to_frame("OOD sets") for name, sets in listed.items()}),
     "The pairs",
-    f"[What was run](what_was_run.ipynb#images) says where our images come from. {scale.stamp}",
+    f"""
+    The OOD sets of each ID set. Ours are the `{study.name}` profile's, and
+    [What was run](what_was_run.ipynb#images) says where their images come from.
+    """,
 )
 
 # %% [markdown]
@@ -67,11 +92,25 @@ show_table(
 # {cite:p}`zagoruyko2016`. A *profile* sets the scale at which we run the study.
 
 # %%
+lines = {}
+for name, each in PROFILES.items():
+    with torch.device("meta"):  # shapes without weights
+        network = each.network.build(classes=10)
+    count = sum(parameter.numel() for parameter in network.parameters())
+    lines[name] = {
+        "Network": each.network.name,
+        "Parameters": Cell(f"{count:,}", {"": count}),
+        "Features": network.head.in_features,
+        "Weight decay": each.weight_decay,
+        "Figure 6's network": each.length_network.name if each.length_epochs else None,
+        "ID sets": ", ".join(map(dataset_name, each.datasets)),
+    }
 show_table(
-    records.profile_table(PROFILES.values()),
-    "The three profiles",
+    pd.DataFrame(lines).T.rename_axis("Profile"),
+    "The profiles",
     "In a name, w is the width of the first stage, and s2 a first layer of stride 2. "
     "Parameters are counted for ten classes.",
+    decimals=4,
 )
 
 # %% [markdown]
@@ -86,12 +125,42 @@ show_table(
 # MSP, ODIN, Mahalanobis and POD share one classifier. [POD+FT](finetuning.ipynb) has a network of
 # its own, and divides the same number of epochs between classifying and comparing pairs.
 
+# %% tags=["show-input"]
+stages = []
+for plain in study.adjusted(seeds=[0]).classifiers():
+    tuned = study.finetuned(plain.dataset, plain.regime, plain.seed)
+    for stage, schedule, pairs in [
+        ("classifier", plain.schedule, None),
+        ("pod_ft_pretrain", tuned.schedule, None),
+        ("pod_ft_finetune", tuned.finetuning.schedule, tuned.finetuning.pairs_per_epoch),
+    ]:
+        settings = schedule.epochs, schedule.batch_size, schedule.lr, pairs
+        stages.append((plain.regime, plain.dataset, stage, *settings))
+printed = published("training")
+sources = {PUBLISHED: printed, OURS: pd.DataFrame(stages, columns=printed.columns)}
+
+
 # %%
-sources = {PUBLISHED: published("training"), OURS: records.training_rows(results.profile)}
+def cell(stage):
+    epochs, batch_size, lr, pairs = stage
+    length = counted(int(epochs), "epoch") + (f" of {pairs:,.0f} pairs" if pairs > 0 else "")
+    return Cell(f"{length}\nbatch {batch_size:g}, rate {lr:g}", stage.dropna().to_dict())
+
+
+titles = {
+    "classifier": "Classifier",
+    "pod_ft_pretrain": "POD+FT, classifying",
+    "pod_ft_finetune": "POD+FT, on pairs",
+}
+cells = {
+    name: r.set_index(["id", "regime", "stage"]).apply(cell, axis=1) for name, r in sources.items()
+}
 show_table(
-    tables.training_table(sources),
+    tables.side_by_side(
+        {name: standings.spread_out(c, "stage") for name, c in cells.items()}
+    ).rename(columns=titles),
     "Table 3",
-    f"The length and settings of each stage of training. {scale.low_data} {scale.stamp}",
+    f"The length and settings of each stage of training. Ours: `{study.name}` profile, {study.network.name}.",
     csv=tables.tidy_sources(sources),
 )
 

@@ -21,7 +21,7 @@ toy_2_radius = 2.5  # of Toy 2's rings
 from oodpaper.base.checks import check_count
 from oodpaper.book import check_parameters, say, show_algorithm, show_figure, toys
 from oodpaper.methods.toys import cluster, ring, toy_1, toy_2
-from oodpaper.report import figures
+from oodpaper.report import style
 
 check_parameters(globals())
 check_count("seed", seed, minimum=0)
@@ -31,8 +31,14 @@ draw = toys.drawers(toy_1_ood, toy_1_std, toy_2_ood, toy_2_outliers, toy_2_radiu
 drawn = {f"Toy {number}": draw[number](seed) for number in (1, 2)}
 
 # %%
+figure, axes = style.subplots(1, 2, height=3.8)
+for axis, (title, toy) in zip(axes, drawn.items(), strict=True):
+    entries = toys.mark_toy(axis, toy)
+    axis.set_title(title)
+    axis.set_aspect("equal", adjustable="datalim")
+style.legend(figure, entries)
 show_figure(
-    figures.point_sets({title: toys.point_sets(toy) for title, toy in drawn.items()}),
+    figure,
     "The two toys",
     f"All their points, for training and test, drawn with seed {seed}.",
 )

@@ -17,21 +17,13 @@ toy_2_radius = 2.5  # of Toy 2's rings
 
 # %% tags=["remove-cell"]
 from oodpaper.base.checks import check_count
-from oodpaper.book import check_parameters, findings, say, show_figure, show_table, toys
+from oodpaper.book import check_parameters, judge, say, show_figure, show_table, toys
 from oodpaper.methods.toys import ToyDetectors
-from oodpaper.report import claims
+from oodpaper.report import standings
 from oodpaper.report.prose import counted
 
 check_parameters(globals())
 check_count("seed", seed, minimum=0)
-
-# %% tags=["experiment"]
-draw = toys.drawers(toy_1_ood, toy_1_std, toy_2_ood, toy_2_outliers, toy_2_radius)
-shown = {number: ToyDetectors(draw[number](seed)) for number in (1, 2)}
-rows = toys.auroc_rows(draw, draws)
-
-# %%
-findings.show_claim(claims.TOYS, rows)
 
 # %% [markdown]
 # If rankings differ between benchmarks, one might blame the networks or the tuning. These two
@@ -43,7 +35,31 @@ findings.show_claim(claims.TOYS, rows)
 #
 # The two disagree wherever "far from the boundary" and "near the data" come apart. Each toy is
 # built around one such place.
-#
+
+# %% tags=["experiment"]
+draw = toys.drawers(toy_1_ood, toy_1_std, toy_2_ood, toy_2_outliers, toy_2_radius)
+shown = {number: ToyDetectors(draw[number](seed)) for number in (1, 2)}
+families = {"msp": "Confidence (MSP)", "(min, min)": "Distance"}
+rows = standings.of_methods(toys.auroc_rows(draw, draws), list(families))
+
+median = rows.pivot_table("auroc", index="toy", columns="method", aggfunc="median")
+distance_lead = median["(min, min)"] - median["msp"]
+
+# %% tags=["answer"]
+holds = distance_lead[1] > 0 > distance_lead[2]
+judge(
+    "The data's geometry decides whether confidence or distance wins.",
+    holds,
+    None,
+    paper="Distance wins one toy dataset and confidence the other, each with a perfect score.",
+    ours=f"""In the median draw, distance wins the first toy by {distance_lead[1]:.0f} AUROC points and
+    loses the second by {-distance_lead[2]:.0f}.""",
+    when=holds,
+    figures=distance_lead.add_prefix("the lead of distance on Toy "),
+    box="answer",
+)
+
+# %% [markdown]
 # ## Toy 1: far from the data, and further from the boundary
 #
 # The paper puts the OOD points beyond one class, on the side away from the other. A linear
@@ -51,9 +67,9 @@ findings.show_claim(claims.TOYS, rows)
 
 # %%
 show_figure(
-    toys.toy_figure(shown[1]),
+    toys.toy_figure(shown[1], families),
     "Figure 1",
-    f"Toy 1, drawn with seed {seed}. Darker is more in-distribution. {toys.outcome(shown[1])}",
+    f"Toy 1, drawn with seed {seed}. Darker is more in-distribution.",
 )
 
 # %% [markdown]
@@ -65,11 +81,11 @@ show_figure(
 
 # %%
 show_figure(
-    toys.toy_figure(shown[2]),
+    toys.toy_figure(shown[2], families),
     "Figure 2",
     f"""
     Toy 2, drawn with seed {seed}. Darker is more in-distribution. Training and test points are both
-    marked, and distance is to the training ones alone. {toys.outcome(shown[2])}
+    marked, and distance is to the training ones alone.
     """,
 )
 
@@ -81,24 +97,20 @@ show_figure(
 # figures; the [audit](errata.ipynb#how-typical-is-toy-2) counts how rare that is.
 
 # %%
-compared = rows[rows["method"].isin(toys.FAMILIES)]
 show_table(
-    toys.spread_table(compared, shown, seed),
+    toys.spread_table(rows, shown, seed),
     "The toys' AUROC",
     f"""
     In percent, over {counted(draws, "draw")}. Distance is listed as (min, min), its name among
     [POD's schemes](pod_schemes.ipynb).
     """,
-    csv=compared,
+    csv=rows,
 )
-
-# %%
-lowest = min(toy.accuracies()[method] for toy in shown.values() for method in toys.FAMILIES)
+lowest = min(toy.accuracies()[method] for toy in shown.values() for method in families)
 say(
-    f"""
-    Both methods can also classify the ID test points. In the draws shown, the lowest of their four
-    accuracies is {lowest:.0%}.
-    """
+    "Accuracy gives no warning: in the draws shown, both methods classify every ID test point.",
+    when=lowest == 1,
+    figures={"the lowest accuracy (%)": 100 * lowest},
 )
 
 # %% [markdown]

@@ -7,7 +7,7 @@
 # # Accuracy against AUROC, over the length of training
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 dataset = None  # the ID set; by default cifar10, or digits04 in the demo
@@ -16,39 +16,21 @@ lengths = None  # numbers of epochs, such as [2,8]; by default the profile's
 
 # %% tags=["remove-cell"]
 from oodpaper.base.checks import check_choice
-from oodpaper.book import Scale, check_parameters, findings, say, show_figure, show_table
-from oodpaper.book.parameters import listed
-from oodpaper.report import claims, figures, remarks, standings, tables
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    judge,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import pair_name
-from oodpaper.study import Experiment, open_results, paper
+from oodpaper.report.tables import OURS
+from oodpaper.study import paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-results = open_results(profile, source, seeds=seeds, datasets=dataset and [dataset])
-study = results.profile
-pair = study.ablation_pair[0], ood or study.ablation_pair[1]
-check_choice("ood", pair[1], study.datasets[pair[0]].ood)
-lengths = listed("lengths", lengths, study.length_epochs)
-networks = [study.trained_for(epochs, seed) for epochs in lengths for seed in study.seeds]
-rows = results.rows(Experiment(networks, paper.untuned_detectors(), [pair]))
-
-# %%
-scale = Scale(results, of_lengths=True)
-findings.show_claim(claims.LENGTH, rows)
-scale.show()
-
-# %%
-panels = {"Classifying": standings.of_methods(rows, ["msp"]), pair_name(*pair): rows}
-show_figure(
-    figures.curves(panels, "epochs", "Epochs", metrics={"Classifying": "accuracy"}),
-    "Figure 6",
-    f"""
-    ID accuracy and AUROC against the length of training; ours only, {scale.spread}. The paper plots
-    a WRN-40-2 on CIFAR-10 vs SVHN for 50 to 500 epochs, without printing the values or naming the
-    detector. {scale.stamp}
-    """,
-)
 
 # %% [markdown]
 # It would be convenient if the better classifier were always the better detector, since accuracy
@@ -59,17 +41,65 @@ show_figure(
 # Our test asks whether MSP's AUROC at the most accurate length is more than a point below its best.
 # The other detectors need not follow MSP.
 
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=dataset and [dataset])
+if ask.own and ood:  # before any training
+    check_choice("ood", ood, ask.own.profile.datasets[ask.own.profile.ablation_pair[0]].ood)
+ours = ask(paper.training_length, lengths=lengths)
+show_source(paper.training_length)
+
+# %% tags=["show-input"]
+trained_on, usual_ood = ours.results.profile.ablation_pair
+check_choice("ood", ood or usual_ood, ours.rows["ood"].unique())
+rows = ours.rows[ours.rows["ood"] == (ood or usual_ood)]
+msp = standings.of_methods(rows, ["msp"])
+by_length = msp.groupby("epochs")[["accuracy", "auroc"]]
+mean, spread = by_length.mean(), by_length.std().mean()
+shortfall = mean["auroc"].max() - mean["auroc"][mean["accuracy"].idxmax()]
+
+figure, (left, right) = style.subplots(1, 2, height=3.9)
+figures.curves(left, msp, "epochs", "accuracy")
+left.set(title="Classifying", xlabel="Epochs", ylabel="ID accuracy (%)")
+right.set(title=pair_name(trained_on, ood or usual_ood), xlabel="Epochs", ylabel="AUROC (%)")
+style.legend(figure, figures.curves(right, rows, "epochs"))
+
+# %% tags=["answer"]
+judge(
+    "The most accurate classifier need not be the best detector.",
+    shortfall > claims.NEGLIGIBLE if len(mean) > 1 else None,
+    ours,
+    paper="In a plot, accuracy keeps rising up to 500 epochs, while AUROC seems to fall after 200.",
+    ours=f"""MSP's AUROC on the most accurate network is {shortfall:.1f} points below its best, which is
+    too close to count.""",
+    when=0 < shortfall <= claims.NEGLIGIBLE,
+    figures={"MSP's shortfall at the most accurate length": shortfall},
+    box="answer",
+)
+show_figure(
+    figure,
+    "Figure 6",
+    f"""
+    ID accuracy and AUROC against the length of training. Ours only, {ours.spread}. The paper plots
+    a WRN-40-2 on CIFAR-10 vs SVHN for 50 to 500 epochs, without printing the values or naming the
+    detector. {ours.stamp}
+    """,
+)
+
 # %%
+table = tables.metric_table({OURS: rows}, lines=["epochs"], bold=None)
+table.insert(0, "Accuracy", by_length["accuracy"].agg(tables.mean_and_spread))
 show_table(
-    tables.length_table(rows),
+    table.rename(index=str).rename_axis("Epochs"),
     "The values in Figure 6",
-    f"In percent, {scale.spread}. {scale.stamp}",
+    f"In percent, {ours.spread}. {ours.stamp}",
     csv=rows,
 )
-say(remarks.best_lengths(rows))
-
-# %% [markdown]
-# The paper also reports that the AUROC varies much more between trainings than the accuracy does.
-
-# %%
-say(remarks.spread_by_metric(rows))
+say(
+    f"""
+    As the paper reports, the AUROC varies much more between trainings than the accuracy does. For
+    MSP, the standard deviation over seeds averages {spread["auroc"]:.1f} points, against
+    {spread["accuracy"]:.1f} for the accuracy.
+    """,
+    when=spread["auroc"] > 2 * spread["accuracy"],
+    figures=spread.add_suffix(", standard deviation over seeds"),
+)

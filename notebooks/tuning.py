@@ -7,7 +7,7 @@
 # # Tuning with OOD samples
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -17,43 +17,22 @@ temperatures = None  # ODIN's values of T, such as [1,1000]; by default Table 4'
 epsilons = None  # the input steps ε, such as [0,0.01]; by default Table 4's
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, findings, say, show_figure, show_table
-from oodpaper.book.parameters import listed
-from oodpaper.report import claims, figures, remarks, standings, tables
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    judge,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import claims, figures, standings, tables
 from oodpaper.report.published import published
+from oodpaper.report.standings import TABLE_2
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.report.tuning import best_settings
-from oodpaper.report.wins import TABLE_2
-from oodpaper.study import Experiment, open_results, paper
+from oodpaper.study import paper
 
 check_parameters(globals())
-temperatures = listed("temperatures", temperatures, paper.TEMPERATURES)
-epsilons = listed("epsilons", epsilons, paper.EPSILONS)
-
-# %% tags=["experiment"]
-detectors = paper.untuned_detectors() | paper.tuning_grids(temperatures, epsilons)
-results = open_results(
-    profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs
-)
-grid = results.rows(Experiment(results.profile.classifiers(), detectors, results.profile.pairs))
-rows = best_settings(grid)  # for each pair and regime, by the mean AUROC over seeds
-
-# %%
-scale, printed = Scale(results), published("results")
-findings.show_claim(claims.TUNED_ORDER, rows)
-scale.show()
-
-# %%
-untuned = {"odin_tuned": "odin", "mahalanobis_tuned": "mahalanobis"}
-printed_gains, gains = (standings.gains(r, untuned) for r in (printed, rows))
-show_figure(
-    figures.gain_bars({PUBLISHED: printed_gains, scale.label: gains}, "AUROC points gained"),
-    "What tuning adds",
-    f"""
-    The best setting's AUROC, less that of the untuned detector. Ours is {scale.spread}.
-    {scale.stamp}
-    """,
-)
 
 # %% [markdown]
 # ## Letting two detectors look
@@ -62,8 +41,52 @@ show_figure(
 # some, and sometimes a few are at hand. The paper therefore tries every setting of [Table
 # 4](#table-4) on each pair, and keeps the best. MSP and POD stay as they were.
 
+# %% tags=["experiment"]
+ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
+ours = ask(paper.tuning, temperatures=temperatures, epsilons=epsilons)
+rows = standings.best_settings(ours.rows)  # for each pair and regime, by the mean AUROC over seeds
+printed = published("results")
+show_source(paper.tuning, paper.tuning_grids)
+
+# %% tags=["show-input"]
+untuned = {"odin_tuned": "odin", "mahalanobis_tuned": "mahalanobis"}
+gains, printed_gains = (standings.gains(r, untuned) for r in (rows, printed))
+gain, printed_gain = (g.groupby("baseline")["gain"].mean() for g in (gains, printed_gains))
+
+odin, printed_odin = (
+    standings.count_wins(r, list(untuned)).xs("odin_tuned", level="method").droplevel("opponent")
+    for r in (rows, printed)
+)
+
+# %% tags=["answer"]
+judge(
+    claims.TUNED_ORDER.statement,
+    claims.TUNED_ORDER.holds(rows),
+    ours,
+    paper=f"""Tuned ODIN beats tuned Mahalanobis on {printed_odin["wins"]["full"]} pairs with the
+    full data, and on {printed_odin["wins"]["low"]} with low data
+    ([our recount](errata.ipynb#the-win-counts)).""",
+    ours=f"Tuned ODIN beats tuned Mahalanobis on all {odin['pairs'].max()} pairs, in both regimes.",
+    when=(odin["wins"] == odin["pairs"]).all(),
+    figures=odin["wins"].add_prefix("ODIN's wins on "),
+    box="answer",
+)
+show_figure(
+    figures.dots({PUBLISHED: printed_gains, ours.label: gains}, "gain", "AUROC points gained"),
+    "What tuning adds",
+    f"The best setting's AUROC, less that of the untuned detector. Ours is {ours.spread}. {ours.stamp}",
+)
+
 # %%
-say(remarks.both(remarks.worth_of_tuning, printed_gains, gains))
+say(
+    f"""
+    In the paper, tuning adds {printed_gain["odin"]:.1f} points to ODIN on average, and
+    {printed_gain["mahalanobis"]:.1f} to Mahalanobis. In our runs it adds {gain["odin"]:.1f} and
+    {gain["mahalanobis"]:.1f}.
+    """,
+    when=gain.min() >= 0,
+    figures=gain,
+)
 
 # %% [markdown]
 # These gains are a ceiling. The setting is chosen on the very test images that are then reported,
@@ -74,20 +97,19 @@ say(remarks.both(remarks.worth_of_tuning, printed_gains, gains))
 # ## Counting wins again
 
 # %%
-wins = {PUBLISHED: published("wins").query("table == '2'"), OURS: rows}
 show_table(
-    tables.win_table(wins, TABLE_2),
+    tables.win_table({PUBLISHED: published("wins").query("table == '2'"), OURS: rows}, TABLE_2),
     "Table 2",
     f"""
-    As [Table 1](#table-1), with ODIN and Mahalanobis tuned on each pair's test images. The
-    published counts are as printed; the [audit](errata.ipynb#the-win-counts) recounts them.
-    {scale.stamp}
+    The win counts with ODIN and Mahalanobis tuned on each pair's test images, laid out as
+    [Table 1](#table-1). The published counts are as printed; the
+    [audit](errata.ipynb#the-win-counts) recounts them. {ours.stamp}
     """,
+    csv=tables.tidy_sources({PUBLISHED: printed, OURS: rows}),
 )
-say(remarks.both(remarks.tuned_sweeps, printed, rows))
 
 # %% [markdown]
-# One of these leads is built in. ODIN at $T = 1$ and $\varepsilon = 0$ *is* MSP, so with that
+# One lead is built in. ODIN at $T = 1$ and $\varepsilon = 0$ *is* MSP, so with that
 # setting in its grid, tuned ODIN cannot have the lower AUROC. The authors' code [skips that
 # setting](errata.ipynb#the-code-and-the-text), which lets MSP win some published pairs.
 #

@@ -7,64 +7,103 @@
 # # What was run
 
 # %% tags=["parameters"]
-profile = None  # "paper", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Scale, check_parameters, records, say, show_table
-from oodpaper.report.prose import counted, listing
-from oodpaper.study import open_results
-from oodpaper.study.plan import duration
+from contextlib import suppress
+
+import pandas as pd
+
+from oodpaper.book import check_parameters, say, show_table
+from oodpaper.report.names import dataset_name
+from oodpaper.report.prose import counted, listing, literal
+from oodpaper.report.tables import Cell
+from oodpaper.study import PROFILES, Committed, beyond, open_results, paper
 
 check_parameters(globals())
-
-# %% tags=["experiment"]
-results = open_results(profile, source)
-networks = records.trained(results)
-
-# %%
-scale = Scale(results)
-if networks.empty:
-    say(f"No network of the `{results.profile.name}` profile has been trained yet.", box="answer")
-else:
-    say(
-        f"""
-        This build's results come from the `{results.profile.name}` profile, of which
-        {counted(len(networks), "network")} finished training, in
-        {duration(networks["seconds"].sum())} altogether (scoring aside).
-        Device:
-        {listing(networks["device"].unique())}. PyTorch: {listing(networks["torch"].unique())}.
-        """,
-        box="answer",
-    )
-scale.show()
 
 # %% [markdown]
 # ## Networks
 #
 # | Networks | Behind |
 # |---|---|
-# | Classifiers | Tables 1, 2, 5, 6, 8, 9, E.3 and G; Figures 3 to 5; the number of references; most of the second part |
+# | Classifiers | Tables 1, 2, 5, 6, 8, 9, E.3 and G; Figures 3 to 5; most of the second part |
 # | POD+FT | its column of Tables 8, 9 and G; Table 7 |
 # | Random subset | [The first tenth, or a random one?](subset.ipynb) |
 # | Training length | Figure 6 |
 # | Sweeps | [When does the order flip?](beyond_flips.ipynb) |
 # | Pretrained features | [Does pretraining settle it?](beyond_pretraining.ipynb) |
+# | Public networks | [Does scale explain it?](beyond_scale.ipynb); others trained them |
 #
-# The toys, the audit and the small networks of [Four detectors](methods.ipynb) and [Your own
-# detector](own_detector.ipynb) are computed afresh by their pages, on the CPU, under every profile.
+# Each table and figure takes the largest profile that is complete for it, and its caption names that
+# profile. The toys, the audit and the small networks of [Four detectors](methods.ipynb) and [Your own
+# detector](own_detector.ipynb) are computed afresh by their pages, on the CPU.
+
+# %% tags=["experiment"]
+groups = {
+    "untuned": "Classifiers",
+    "finetuned": "POD+FT",
+    "subset": "Random subset",
+    "length": "Training length",
+    "sweep": "Sweeps",
+    "pretrained": "Pretrained features",
+    "public": "Public networks",
+}
+results = open_results(profile, source) if source != "committed" else None
+records = []
+for each in [results] if results else map(Committed, PROFILES.values()):
+    named = paper.experiments(each.profile) | beyond.experiments(each.profile)
+    for name in filter(named.__contains__, groups):
+        for recipe in named[name].networks:
+            line = {"profile": each.profile.name, "group": groups[name], "recipe": recipe.key}
+            with suppress(FileNotFoundError):  # then it is planned, but not run
+                record = each.record(recipe)
+                line |= {
+                    key: record.get(key)
+                    for key in ("name", "parameters", "seconds", "cpu_seconds", "finished")
+                }
+                line |= {
+                    "network": recipe.network.name,
+                    "id": recipe.dataset,
+                    "seed": recipe.seed,
+                    "epochs": recipe.epochs,
+                }
+                line |= {
+                    "device": "; ".join(record.get("devices", [])),
+                    "torch": record["versions"]["torch"],
+                }
+            records.append(line)
+planned = pd.DataFrame(records).drop_duplicates(["profile", "recipe"])
+planned = planned.reindex(
+    columns=planned.columns.union(["name", "cpu_seconds", "device"], sort=False)
+)
+done = planned.dropna(subset="name")
+
+# %% tags=["answer"]
+hours = done.groupby("profile", sort=False)["cpu_seconds"].sum() / 3600
+counts = done["profile"].value_counts()
+lines = [
+    f"- `{name}`: {PROFILES[name].summary}. **{counted(counts[name], 'network')}** of {len(own)}, "
+    f"trained in {hours[name]:.1f} processor hours."
+    if name in counts
+    else f"- `{name}`: {PROFILES[name].summary}. **Not run.**"
+    for name, own in planned.groupby("profile", sort=False)
+]
+whose = "Your own runs hold" if results else "The repository holds rows of"
+say(f"{whose} these profiles. The times leave out scoring.\n\n" + "\n".join(lines), box="answer")
 
 # %%
-if not networks.empty:
-    show_table(
-        records.network_table(networks),
-        "The networks of this build",
-        """
-        Times are by the clock, summed over networks that may have shared a machine. The CSV has a
-        line for each network, with its device, processor time and date.
-        """,
-        csv=networks,
-    )
+by_group = planned.groupby(["profile", "group"], sort=False)
+table = by_group.agg(Finished=("name", "count"), Planned=("recipe", "size"))
+table["Processor hours"] = by_group["cpu_seconds"].sum(min_count=1) / 3600
+devices = listing(map(literal, filter(None, done["device"].dropna().unique())))
+show_table(
+    table.rename_axis(["Profile", "Networks"]),
+    "The networks",
+    f"Those that are finished, and the time of their training. Trained on: {devices}.",
+    csv=done,
+)
 
 # %% [markdown]
 # ## Images
@@ -74,55 +113,45 @@ if not networks.empty:
 # from different images never share a mean.
 
 # %%
-show_table(records.split_table(results), "The images of this build", scale.stamp)
-
-# %% [markdown]
-# ## What is committed
-#
-# The repository holds rows for these networks. `make book` shows the largest profile in which some
-# seed has every result of the first part, with all such seeds.
-
-# %%
+results = results or open_results(
+    profile, source, needing=lambda study: {"": paper.experiments(study)["untuned"]}
+)
+splits = pd.DataFrame(results.splits()).T
+splits.index = [", ".join(map(dataset_name, name.rsplit("-", 1))) for name in splits.index]
+splits["images"] = [Cell(f"{count:,}", {"": count}) for count in splits["images"]]
 show_table(
-    records.committed_table(),
-    "Committed networks",
-    "Those that are finished, out of those that the profile plans.",
+    splits[["images", "source", "fingerprint"]].rename(columns=str.capitalize).rename_axis("Split"),
+    "The images",
+    f"Those of the `{results.profile.name}` profile.",
 )
 
-# %%
-for larger, rows in records.rows_not_shown(results):
-    if rows.empty:
-        say(
-            f"The `{larger.name}` profile ({larger.summary}) is **not run**: it has no committed rows."
-        )
-        continue
-    show_table(
-        records.counted_table(rows),
-        f"All committed rows of the {larger.name} profile",
-        f"""
-        AUROC (%) with {larger.network.name}, for the cells of Tables 8 and 9 that are finished: the
-        mean ± the standard deviation over as many seeds as each has.
-        """,
-        csv=rows,
-    )
-
 # %% [markdown]
+# ## Departures and hindsight
+#
+# Everything in which our runs depart from the paper, and every choice that we made after seeing OOD
+# test results. [Setup](setup.ipynb#our-choices-where-the-paper-is-open) lists what the paper leaves
+# open, and [the audit](errata.ipynb#the-code-and-the-text) where its code and its text differ.
+#
+# | Subject | Kind | What we did | Bears on |
+# |---|---|---|---|
+# | Images | departure | LSUN is not measured, which leaves 13 of the 16 pairs. Some sets above are stand-ins, or incomplete. CIFAR-100's training images are shuffled, so its first tenth is a random one. | all committed rows |
+# | `cpu` networks | departure | One block per stage, a quarter of the width, and a first layer of stride 2. [Table 3](#table-3)'s epochs are cut to a tenth or less, and its weight decay is six times as strong. | `cpu` rows |
+# | `deep` networks | departure | ResNet-34's depth, with a quarter of its width and a first layer of stride 2. They train for half of Table 3's epochs on low data, and a little under half on the full data (a third for SVHN). A processor that has bfloat16 trains in it. | `deep` rows |
+# | `deep`'s shape | hindsight | The three pilots that suggested it did see OOD results. Its decay is Table 3's and its epochs follow from the time available. Both were fixed before any of its own OOD results existed. | `deep` rows |
+# | Tuning, and POD's schemes | hindsight, the paper's | Settings are chosen on the OOD test images that are reported. | Tables 2 and 5 to 9 |
+# | KNN's neighbours | hindsight | We limit them to half of a class, having seen its AUROC collapse on 50 images a class. That helps it on a tenth of CIFAR-100. | KNN in the second part |
+# | Combined's four parts | hindsight | We kept the best of many averages and minima of scores, by the worst regret on OOD test images. That search saw CIFAR-10 with seed 0 only. Its code is not kept, so we quote no figure from it. | Combined on CIFAR-10 with seed 0, which is left out of its trial |
+# | The heads on pretrained features | hindsight | They start from zero, since a random start stays in the logits. We made that correction after seeing held-out results, and left Combined as it was. | pretrained features |
+# | Scatter at equal accuracy | hindsight | We chose this measure having seen the sweeps of seed 0, and all of Figure 6. | [When does the order flip?](beyond_flips.ipynb#among-networks-of-equal-accuracy) |
+# | The best fixed detector, and the best statistic | hindsight | Each is picked on the results that it is then reported on, which flatters it. | the standards that choosing and predicting are held to |
+#
 # ## How verdicts are reached
 #
-# Each claim on the [front page](index.ipynb) has a test, in `oodpaper/report/evidence.py`, that
-# rows either pass or fail. What that proves depends on how close the rows come to the paper's
-# study.
+# Each claim has one test, which its page states. *Ours agrees* means that our rows pass it, and *ours
+# differs* that they fail it. A claim is *not tested* if the rows lack what the test needs, or are not
+# from the paper's images. Like the paper, the tests compare means and make no allowance for noise.
+# [Which wins are real?](beyond_wins.ipynb) makes that allowance.
 #
-# | Kind of claim | *Holds* if the test passes on | *Does not hold* if it fails on |
-# |---|---|---|
-# | About the toys | any profile | any profile |
-# | That rankings or settings can change | the paper's datasets, with any network | the paper's study |
-# | About which method is ahead, or by how much | the paper's study | the paper's study |
-#
-# "The paper's study" is the `paper` profile, unchanged, on all 16 pairs with three or more seeds.
-# In every other case the verdict is *cannot tell at this scale*, or *not run* if the rows do not
-# exist. A small network is not a blurred copy of a large one: distance-based detectors in
-# particular can behave quite differently on it, as [the sweeps](beyond_flips.ipynb) examine.
-#
-# The tests follow the paper in comparing means, with no allowance for noise. [Which wins are
-# real?](beyond_wins.ipynb) makes that allowance.
+# A claim that something *can happen* is confirmed by any network that shows it. But a smaller network
+# that differs does not refute a claim about the paper's ResNet-34: only the `paper` profile could.
+# [Does scale explain it?](beyond_scale.ipynb) follows the results as the networks grow.

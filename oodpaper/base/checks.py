@@ -1,8 +1,9 @@
 """Checks on numeric and named settings, with one wording for every caller."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 
 def check_count(name: str, value: object, minimum: int = 1) -> None:
@@ -24,3 +25,16 @@ def check_number(
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")
+
+
+def check_numbers(
+    name: str, values: Any, default: Sequence[float], zero_allowed: bool = False
+) -> list[Any]:
+    """The distinct numbers of a list, in order. `None` stands for the default."""
+    if values is None:
+        return list(default)
+    if not isinstance(values, list | tuple) or not values:
+        raise ValueError(f"{name} must be a list of one or more numbers; got {values!r}")
+    for value in values:
+        check_number(f"each entry of {name}", value, zero_allowed=zero_allowed)
+    return sorted(set(values))

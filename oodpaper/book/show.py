@@ -1,157 +1,139 @@
-"""Computed prose, tables and figures, shown alike in the book and in JupyterLab."""
+"""Prose, tables, figures and source code, shown alike in the book and in JupyterLab.
+
+An output that another page lists carries a record of itself, which `executed.records` collects.
+"""
 
 import base64
-import html
 import io
 import re
+from collections.abc import Mapping
 from inspect import cleandoc, getsource
+from textwrap import dedent
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from oodpaper.report.spreadsheets import as_csv
-from oodpaper.report.tables import NOT_RUN, PUBLISHED, Best
+from oodpaper.book.downloads import download_links, plain_numbers
+from oodpaper.book.html_tables import as_html, cell_text
+from oodpaper.report.names import dataset_name, detector_name
+from oodpaper.report.prose import literal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PAPERS_NUMBER = re.compile(r"(Table|Figure|Algorithm) [\dA-Z][.\d]*")
+Figures = Mapping[Any, Any] | pd.Series
 _SCREEN_DPI = 110
 
 
-def say(text: str, box: str | None = None) -> None:
+def say(
+    text: str, box: str | None = None, *, when: object = True, figures: Figures | None = None
+) -> None:
     """Show Markdown as part of the page.
 
     Args:
         text: Its common indentation is removed. `[Table 8](#table-8)` links to a table or figure.
-        box: A class of `book.css`, such as "answer" for the page's opening answer.
+        box: A class of `book.css`, such as "answer".
+        when: What must be true of the rows for the text to be. If it is not, the page says so,
+        figures: and shows these plain figures in its place.
     """
-    text = cleandoc(text)
-    _display_text(text, f"::::{{div}} {box}\n{text}\n::::" if box else text)
+    display_text(guarded(text, when, figures), box if when else box or "dropped")
+
+
+def guarded(text: str, when: object, figures: Figures | None) -> str:
+    if when:
+        return cleandoc(text)
+    record(kind="dropped", text=cleandoc(text))
+    notice = "*A sentence is left out here: it describes the book's rows, and these differ.*"
+    named = [] if figures is None else [(_name(k), cell_text(v)) for k, v in figures.items()]
+    plain = "; ".join(literal(f"{name}: {value}") for name, value in named)
+    return f"{notice} The plain figures: {plain}." if plain else notice
 
 
 def show_table(
-    table: pd.DataFrame, title: str, caption: str, csv: pd.DataFrame | None = None
+    table: pd.DataFrame,
+    title: str,
+    caption: str,
+    csv: pd.DataFrame | None = None,
+    decimals: int = 1,
 ) -> None:
-    """Show a table under its caption, with a link that downloads it.
+    """Show a table under its caption, with links that download its figures and their rows.
 
     Args:
-        table: Its index labels the lines, unless it merely counts them. Floats get one decimal,
-            and a missing value a dash. A `Best` is bold. A second line of text is smaller.
+        table: Numbers, words or `Cell`s. Its index labels the lines, unless it merely counts them.
         title: The paper's number, such as "Table E.3", which `#table-e-3` then links to; or a few
             words, for a table that the paper does not have.
         caption: Markdown.
-        csv: The rows to download, such as one per seed. By default the table itself.
+        csv: The rows behind it, such as one per seed.
     """
-    labelled = not isinstance(table.index, pd.RangeIndex)
-    if csv is None:
-        csv = table.reset_index(allow_duplicates=True) if labelled else table
-    content = base64.b64encode(as_csv(csv)).decode()
-    _caption(title, caption, "table-caption")
-    _display(
-        {
-            "text/html": f'<div class="table-scroll" tabindex="0">{_as_html(table, labelled)}</div>'
-            f'<a class="csv" download="{_slug(title)}.csv" '
-            f'href="data:text/csv;base64,{content}">Download CSV</a>',
-            "text/plain": table.to_string(index=labelled),
-        }
-    )
+    display_text(f"**{title}.** {cleandoc(caption)}", "table-caption", _slug(title))
+    links = download_links(_slug(title), plain_numbers(table), csv)
+    bundle = {"text/html": as_html(table, decimals) + links, "text/plain": table.to_string()}
+    _display(bundle, **_item("table", title, caption))
 
 
-def show_figure(figure: "Figure", title: str, caption: str) -> None:
-    """Show a figure above its caption. `title` is as for `show_table`."""
+def show_figure(
+    figure: "Figure", title: str, caption: str, csv: pd.DataFrame | None = None
+) -> None:
+    """Show a figure above its caption. The arguments are as for `show_table`."""
     from matplotlib import pyplot
 
-    png = io.BytesIO()
+    png, item = io.BytesIO(), _item("figure", title, caption)
     figure.savefig(png, format="png")
     pyplot.close(figure)  # or the kernel would show a pyplot figure a second time
-    if label := _label(title):
-        _display({"text/markdown": f"{label}:::{{div}} anchor\n&nbsp;\n:::", "text/html": ""})
-    first_sentence = re.split(r"(?<=\.)\s", cleandoc(caption))[0].replace("\n", " ")
-    width = round(figure.get_figwidth() * _SCREEN_DPI)
-    _display(
-        {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": title},
-        {"image/png": {"width": width, "alt": f"{title}. {first_sentence}"}},
-    )
-    _caption(title, caption, "figure-caption", labelled=False)
+    display_text("&nbsp;", "anchor", _slug(title))
+    image = {"width": round(figure.get_figwidth() * _SCREEN_DPI)}
+    image_metadata = {"image/png": image | {"alt": f"{title}. {item['caption']}"}}
+    bundle = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": title}
+    _display(bundle, image_metadata, **item)
+    display_text(f"**{title}.** {cleandoc(caption)}", "figure-caption")
+    if csv is not None:
+        _display({"text/html": download_links(_slug(title), None, csv)})
 
 
 def show_algorithm(title: str, description: str, code: Any) -> None:
     """Show an algorithm in words, and then the source of the function or class that performs it."""
     text = f"**{title}.** {cleandoc(description)}\n\n```python\n{getsource(code)}```"
-    _display_text(text, f"{_label(title)}::::{{div}} algorithm\n{text}\n::::")
+    display_text(text, "algorithm", _slug(title), **_item("algorithm", title, description))
 
 
-def _caption(title: str, caption: str, kind: str, labelled: bool = True) -> None:
-    text = f"**{title}.** {cleandoc(caption)}"
-    _display_text(text, f"{_label(title) if labelled else ''}:::{{div}} {kind}\n{text}\n:::")
+def show_source(*code: Any) -> None:
+    """Show the package's own source of these functions, under the name of their file."""
+    source = "\n\n".join(dedent(getsource(each)) for each in code)
+    display_text(f"```python\n# {code[0].__module__.replace('.', '/')}.py\n{source}```", "source")
 
 
-def _label(title: str) -> str:
-    return f"({_slug(title)})=\n" if _PAPERS_NUMBER.fullmatch(title) else ""
+def record(**fields: str) -> None:
+    """Leave a record for another page, and show nothing."""
+    _display({"text/html": ""}, **fields)
+
+
+def display_text(markdown: str, box: str | None, label: str = "", /, **record: str) -> None:
+    """The book prefers Markdown, which may hold MyST's directives. JupyterLab prefers HTML."""
+    from markdown_it import MarkdownIt
+
+    bundle = {"text/markdown": markdown}
+    if box:
+        named = f":name: {label}\n" if label else ""
+        bundle["text/markdown"] = f"::::{{div}} {box}\n{named}\n{markdown}\n::::"
+        bundle["text/html"] = MarkdownIt().enable("table").render(markdown)
+    _display(bundle, **record)
+
+
+def _display(bundle: dict[str, str], metadata: dict | None = None, /, **record: str) -> None:
+    from IPython.display import display
+
+    display(bundle, metadata=(metadata or {}) | ({"oodpaper": record} if record else {}), raw=True)
+
+
+def _item(form: str, title: str, caption: str) -> dict[str, Any]:
+    sentence = re.split(r"(?<=\.)\s", cleandoc(caption))[0].replace("\n", " ")
+    return dict(kind="item", form=form, title=title, anchor=_slug(title), caption=sentence)
 
 
 def _slug(title: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
 
 
-def _display_text(markdown: str, myst: str) -> None:
-    """The book prefers Markdown, which may hold MyST's directives. JupyterLab prefers HTML."""
-    from markdown_it import MarkdownIt
-
-    directives = {"text/markdown": myst, "text/html": MarkdownIt().enable("table").render(markdown)}
-    _display({"text/markdown": markdown} if myst == markdown else directives)
-
-
-def _display(bundle: dict[str, str], metadata: dict[str, Any] | None = None) -> None:
-    from IPython.display import display
-
-    display(bundle, metadata=metadata, raw=True)
-
-
-def _as_html(table: pd.DataFrame, labelled: bool) -> str:
-    keys = [k if isinstance(k, tuple) else (k,) for k in table.index] if labelled else None
-    names = [name or "" for name in table.index.names] if labelled else []
-    numeric = [_is_numeric(table.iloc[:, n]) for n in range(table.shape[1])]
-    kinds = ["number" if is_numeric else "words" for is_numeric in numeric]
-    head = "".join(f'<th scope="col">{_cell(name)}</th>' for name in names)
-    for column, kind in zip(table.columns, kinds, strict=True):
-        heading = "\n".join(map(str, column)) if isinstance(column, tuple) else str(column)
-        heading = heading.replace(" (tuned)", "\n(tuned)")  # or Table 8 would not fit
-        head += f'<th scope="col" class="{kind}">{_cell(heading)}</th>'
-
-    lines = []
-    for n, values in enumerate(table.to_numpy(dtype=object)):
-        key, above = (keys[n], keys[n - 1] if n else ()) if keys else ((), ())
-        # A label that repeats the line above is left out, and a rule marks where a group starts.
-        same = [key[: i + 1] == above[: i + 1] for i in range(len(key))]
-        labels = ["" if repeated else str(part) for part, repeated in zip(key, same, strict=True)]
-        classes = {
-            "group": len(key) > 1 and not same[0],
-            "continued": bool(key) and names[-1] == "" and len(key) > 1 and same[-2],
-            "published": bool(key) and key[-1] == PUBLISHED,
-        }
-        cells = [f'<th scope="row">{_cell(label)}</th>' for label in labels]
-        cells += [f'<td class="{k}">{_cell(v)}</td>' for v, k in zip(values, kinds, strict=True)]
-        chosen = " ".join(name for name, applies in classes.items() if applies)
-        lines.append(f'<tr class="{chosen}">{"".join(cells)}</tr>')
-    body = "".join(lines)
-    return f'<table class="result"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return all(re.fullmatch(rf"({NOT_RUN}|[^A-Za-z]*)(\n.*)?", _text(value)) for value in column)
-
-
-def _text(value: Any) -> str:
-    if pd.isna(value) is True:
-        return "–"
-    return f"{value:.1f}".replace("-", "−") if isinstance(value, float) else str(value)
-
-
-def _cell(value: Any) -> str:
-    first, _, second = html.escape(_text(value)).partition("\n")
-    mean, plus_minus, spread = first.partition(" ± ")
-    text = f"<strong>{mean}</strong>" if isinstance(value, Best) else mean
-    text += f"<small>&nbsp;±{spread}</small>" if plus_minus else ""
-    return text + (f"<br><small>{second}</small>" if second else "")
+def _name(key: Any) -> str:
+    parts = key if isinstance(key, tuple) else (key,)
+    return ", ".join(dataset_name(detector_name(str(part))) for part in parts)

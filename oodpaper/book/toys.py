@@ -1,27 +1,24 @@
-"""Data in the plane for the book's pages: the paper's toys, and a stage for each detector."""
+"""Data in the plane, for the several pages that draw or score the paper's toys."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from oodpaper.base.checks import check_count, check_number
-from oodpaper.base.outputs import Outputs
-from oodpaper.methods.detectors import Detector
 from oodpaper.methods.toys import Point, Toy, ToyDetectors, toy_1, toy_2
-from oodpaper.report import figures
+from oodpaper.report import style
 from oodpaper.report.names import detector_name
 from oodpaper.report.published import published
-from oodpaper.report.wins import as_printed
+from oodpaper.report.standings import as_printed
 
 Drawers = Mapping[int, Callable[[int], Toy]]  # by the toy's number; each takes a seed
-FAMILIES = {"msp": "Confidence (MSP)", "(min, min)": "Distance"}
-DRAWS = 200
 
 
 def drawers(
@@ -45,7 +42,7 @@ def drawers(
     }
 
 
-def auroc_rows(toys: Drawers, draws: int = DRAWS) -> pd.DataFrame:
+def auroc_rows(toys: Drawers, draws: int) -> pd.DataFrame:
     """Rows of `toy, seed, method, auroc`, for the seeds from 0 on."""
     check_count("draws", draws)
     with threadpool_limits(1):  # on a few points, threads only wait for one another
@@ -61,68 +58,67 @@ def auroc_rows(toys: Drawers, draws: int = DRAWS) -> pd.DataFrame:
 def spread_table(rows: pd.DataFrame, shown: Mapping[int, ToyDetectors], seed: int) -> pd.DataFrame:
     """The published AUROC, that of the draws `shown`, and the spread of the `auroc_rows`."""
     printed = published("toys").set_index(["toy", "method"])["auroc"].to_dict()
-    own = {number: toy.aurocs() for number, toy in shown.items()}
-    lines = {}
-    for number, method in rows[["toy", "method"]].drop_duplicates().to_numpy():
-        auroc = rows.loc[(rows["toy"] == number) & (rows["method"] == method), "auroc"]
-        lines[f"Toy {number}", detector_name(method)] = {
+    lines = {
+        (f"Toy {number}", detector_name(str(method))): {
             "Published": printed[number, method],
-            f"Seed {seed}": 100 * own[number][method],
+            f"Seed {seed}": 100 * shown[int(str(number))].aurocs()[str(method)],
             "Mean": auroc.mean(),
-            "5% to 95% of draws": "{:.1f} – {:.1f}".format(*auroc.quantile([0.05, 0.95])),
-            "Draws as published": f"{(as_printed(auroc) == printed[number, method]).mean():.1%}",
+            "5th percentile": auroc.quantile(0.05),
+            "95th percentile": auroc.quantile(0.95),
+            "Draws as published (%)": 100 * (as_printed(auroc) == printed[number, method]).mean(),
         }
+        for (number, method), auroc in rows.groupby(["toy", "method"], sort=False)["auroc"]
+    }
     return pd.DataFrame(lines).T.rename_axis(["Toy", "Score"])
 
 
-def toy_figure(toy: ToyDetectors, titles: Mapping[str, str] = FAMILIES) -> Figure:
-    """Figures 1 and 2: each method's score over the plane."""
-    aurocs = toy.aurocs()
-    titles = {method: f"{title}\nAUROC {aurocs[method]:.1%}" for method, title in titles.items()}
-    return figures.score_planes(toy.scores, titles, *_id_points(toy.toy), toy.toy.ood)
+def toy_figure(fitted: ToyDetectors, titles: Mapping[str, str]) -> Figure:
+    """Each titled method's score over the plane, under the toy's points."""
+    toy, aurocs = fitted.toy, fitted.aurocs()
+    x, y, grid = grid_around(np.concatenate([toy.train, toy.test, toy.ood]))
+    figure, axes = style.subplots(1, len(titles), height=6.7 / len(titles) + 1, sharey=True)
+    for (method, title), axis in zip(titles.items(), axes, strict=True):
+        shade(axis, x, y, fitted.scores(grid)[method], method)
+        entries = mark_toy(axis, toy)
+        axis.set_title(f"{title}\nAUROC {aurocs[method]:.1%}")
+    style.legend(figure, entries)
+    return figure
 
 
-def outcome(toy: ToyDetectors) -> str:
-    aurocs = toy.aurocs()
-    confidence, distance = (aurocs[method] for method in FAMILIES)
-    if confidence == distance:
-        return f"The two are level, at an AUROC of {distance:.1%}."
-    winner = "Confidence" if confidence > distance else "Distance"
-    return f"{winner} wins, by {max(confidence, distance):.1%} to {min(confidence, distance):.1%}."
+def grid_around(points: np.ndarray, aspect: float = 1) -> tuple[np.ndarray, ...]:
+    """A mesh's x and y, and the same as N x 2 points."""
+    centre = (points.max(axis=0) + points.min(axis=0)) / 2
+    reach = 0.6 * max(np.ptp(points, axis=0) / [aspect, 1]) * np.array([aspect, 1])
+    x, y = np.meshgrid(*np.linspace(centre - reach, centre + reach, 160).T)
+    return x, y, np.column_stack([x.ravel(), y.ravel()])
 
 
-def point_sets(toy: Toy) -> list[np.ndarray]:
-    """The points of each ID class, and then the OOD points."""
-    points, labels = _id_points(toy)
-    return [points[labels == 0], points[labels == 1], toy.ood]
+def shade(axis: Axes, x: np.ndarray, y: np.ndarray, scores: np.ndarray, method: str) -> None:
+    """Only the order of scores matters, so each step of the shade covers an equal area."""
+    order = pd.Series(scores).rank(pct=True).to_numpy().reshape(x.shape)
+    tints = [style.tint(style.colour(method), strength) for strength in np.linspace(0.03, 0.8, 12)]
+    axis.contourf(x, y, order, levels=np.linspace(0, 1, 13), colors=tints)
+    axis.set_aspect("equal")
+    axis.spines[:].set_visible(True)
+    axis.grid(False)
 
 
-class Plane:
-    """Three slanted Gaussian classes, whose points stand for features, and a linear classifier."""
-
-    def __init__(self, seed: int) -> None:
-        self.labels = np.tile(np.arange(3), 40)
-        means = np.array([[-3.6, -0.6], [0.2, 1.4], [3.2, -1.0]])
-        noise = np.random.default_rng(seed).normal(size=(len(self.labels), 2))
-        self.points = means[self.labels] + noise @ [[0.9, 0.35], [0, 0.3]]
-        self.linear = LogisticRegression().fit(self.points, self.labels)
-
-    def figure(self, method: str, detector: Detector) -> Figure:
-        detector.fit(train=self._outputs(self.points, self.labels))
-        return figures.score_planes(
-            lambda points: {method: detector.score(self._outputs(points))},
-            {method: detector_name(method)},
-            self.points,
-            self.labels,
-        )
-
-    def _outputs(self, points: np.ndarray, labels: np.ndarray | None = None) -> Outputs:
-        return Outputs(points, self.linear.decision_function(points), labels)
+def mark_classes(axis: Axes, points: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """Returns the entries of a legend."""
+    entries = {}
+    for n in np.unique(labels):
+        look: Any = {"color": style.INK, "mfc": "white", "mew": 0.7, "marker": "o^s"[n], "ms": 4.5}
+        axis.plot(*points[labels == n].T, linestyle="none", **look)
+        entries[f"ID class {n + 1}"] = look
+    return entries
 
 
-def _id_points(toy: Toy) -> tuple[np.ndarray, np.ndarray]:
-    points = np.concatenate([toy.train, toy.test])
-    return points, np.concatenate([toy.train_labels, toy.test_labels])
+def mark_toy(axis: Axes, toy: Toy) -> dict[str, Any]:
+    labels = np.concatenate([toy.train_labels, toy.test_labels])
+    entries = mark_classes(axis, np.concatenate([toy.train, toy.test]), labels)
+    entries["OOD"] = {"marker": "x", "color": style.OOD_COLOUR, "markeredgewidth": 1.4}
+    axis.plot(*toy.ood.T, linestyle="none", **entries["OOD"])
+    return entries
 
 
 def _point(name: str, value: Sequence[float]) -> Point:

@@ -9,7 +9,7 @@ import pandas as pd
 from oodpaper.base.catalogue import needs_download
 from oodpaper.base.checks import check_choice
 from oodpaper.base.devices import describe_device
-from oodpaper.report.tuning import best_settings
+from oodpaper.report.standings import best_settings
 from oodpaper.study import beyond, paper
 from oodpaper.study.committed import Committed
 from oodpaper.study.experiments import Experiment, Measurement, by_recipe

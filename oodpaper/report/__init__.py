@@ -1,1 +1,1 @@
-"""Published figures, win counts and tables, from DataFrames of rows."""
+"""The statistics, tables and figures that several chapters, or the comparison report, share."""

@@ -1,4 +1,4 @@
-"""Pieces of English, for sentences that are computed."""
+"""Numbers and names, as they stand in a sentence."""
 
 import re
 from collections.abc import Iterable

@@ -1,14 +1,26 @@
-"""Who is ahead: on each pair, in each match-up of two detectors, and on average."""
+"""Who is ahead: in each case, in each match-up of two detectors, and at worst.
+
+A case is one pair in one regime, on one kind of network. The rows are ours or the published ones.
+"""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import permutations
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from oodpaper.report.wins import CELL, TABLE_1, as_printed, count_wins, mean_over_seeds
-
+TABLE_1 = ("msp", "odin", "mahalanobis", "pod")
+TABLE_2 = ("msp", "odin_tuned", "mahalanobis_tuned", "pod")
+SOFTMAX, DISTANCE = ["msp", "odin"], ["mahalanobis", "pod"]
 NARROW = 0.5  # AUROC points
+
+Numbers = TypeVar("Numbers", float, pd.Series, pd.DataFrame)
+
+
+def as_printed(percentages: Numbers, decimals: int = 1) -> Numbers:
+    """Rounded, halves up. The nudge keeps a mean's last bit from deciding a half."""
+    return (percentages * 10**decimals + 0.5 + 1e-9) // 1 / 10**decimals
 
 
 def in_regime(rows: pd.DataFrame, regime: str) -> pd.DataFrame:
@@ -19,106 +31,110 @@ def of_methods(rows: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
     return rows[rows["method"].isin(methods)]
 
 
-def printed_means(rows: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:
-    """A line per regime and pair, and a column per method, in the order of the rows."""
-    means = mean_over_seeds(rows).set_index([*CELL, "method"])[metric]
-    lines, methods = means.droplevel("method").index.unique(), means.index.unique("method")
-    return as_printed(means.unstack("method").reindex(index=lines, columns=methods))
+def case_columns(rows: pd.DataFrame) -> list[str]:
+    """The columns that tell cases apart. The network is one, if the rows have several."""
+    several = "network" in rows and rows["network"].nunique() > 1
+    return ["network"] * several + ["regime", "id", "ood"]
+
+
+def means(rows: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:
+    """Over seeds: a line per case and a column per method, both in the order of the rows."""
+    keys = [*case_columns(rows), "method"]
+    if rows.duplicated([*keys, "seed"] if "seed" in rows else keys).any():
+        raise ValueError("rows hold several settings of a method; choose one with best_settings")
+    groups = rows.groupby(keys, sort=False)
+    if "data" in rows and (groups["data"].nunique() > 1).any():
+        raise ValueError("rows measured on different images cannot share a mean")
+    if groups.size().nunique() > 1:
+        raise ValueError("some cases have fewer seeds than others")
+    table = spread_out(groups[metric].mean(), "method")
+    if table.isna().any(axis=None):
+        raise ValueError("every method needs a row for every pair and regime")
+    return table
+
+
+def spread_out(cells: pd.Series, columns: str) -> pd.DataFrame:
+    """One level of the index becomes the columns. Both keep their order of first appearance."""
+    lines, across = cells.droplevel(columns).index.unique(), cells.index.unique(columns)
+    return cells.unstack(columns).reindex(index=lines, columns=across)
+
+
+def best_settings(rows: pd.DataFrame) -> pd.DataFrame:
+    """The paper's tuning: keep, for each case and method, every seed's row of the best setting.
+
+    The best has the highest mean AUROC on the test images, as printed. The first wins a tie.
+    """
+    keys = [*case_columns(rows), "method"]
+    auroc = as_printed(rows.groupby([*keys, "detector"], sort=False)["auroc"].mean())
+    best = list(auroc.groupby(keys, sort=False).idxmax())
+    return rows[rows.set_index([*keys, "detector"]).index.isin(best)].reset_index(drop=True)
+
+
+def merit(rows: pd.DataFrame) -> pd.DataFrame:
+    """The paper's order, as one number: the higher AUROC as printed, then the lower FNR@95."""
+    return (as_printed(means(rows)) - as_printed(means(rows, "fnr95")) / 10_000).round(6)
 
 
 def winners(rows: pd.DataFrame) -> pd.DataFrame:
-    """For each regime and pair: the best `method`, by the paper's rule, and its AUROC `lead`.
+    """For each case: the best `method`, its AUROC `lead`, and whether first place `is_tied`."""
+    order, auroc = merit(rows), np.sort(as_printed(means(rows)))
+    found = {
+        "method": order.idxmax(axis=1),
+        "lead": (auroc[:, -1] - auroc[:, -2]).round(1),
+        "is_tied": order.eq(order.max(axis=1), axis=0).sum(axis=1) > 1,
+    }
+    return pd.DataFrame(found).reset_index()
 
-    `is_tied` marks a full tie for first place, in which `method` is the first of them.
+
+def first_places(rows: pd.DataFrame) -> pd.Series:
+    """The cases that each method wins outright, the most first."""
+    counts = winners(rows).query("not is_tied")["method"].value_counts()
+    every = counts.reindex(rows["method"].unique(), fill_value=0)
+    return every.sort_values(ascending=False, kind="stable")
+
+
+def count_wins(rows: pd.DataFrame, methods: Sequence[str] = TABLE_1) -> pd.DataFrame:
+    """`wins`, `losses` and `pairs`, by regime, method and opponent. A full tie is neither."""
+    order = merit(of_methods(rows, methods))
+    if absent := set(methods) - set(order):
+        raise ValueError(f"the rows lack {', '.join(sorted(absent))}")
+    leads = pd.concat({(a, b): order[a] - order[b] for a, b in permutations(methods, 2)})
+    leads.index.names = ["method", "opponent", *order.index.names]
+    outcomes = pd.DataFrame({"wins": leads > 0, "losses": leads < 0, "pairs": True})
+    keys = [*order.index.names[:-2], "method", "opponent"]
+    return outcomes.groupby(keys, sort=False).sum()
+
+
+def reversals(wins: pd.DataFrame) -> list[tuple[str, str]]:
+    """From `count_wins`: each (leader on the full data, leader on the low) that changes places."""
+    lead = (wins["wins"] - wins["losses"]).unstack("regime")
+    return list(lead.index[(lead["full"] > 0) & (lead["low"] < 0)])
+
+
+def regrets(rows: pd.DataFrame, against: Sequence[str] | None = None) -> pd.DataFrame:
+    """Like `means`: the AUROC points by which each method trails the case's best.
+
+    `against` names the methods whose best is the standard. Another can have a negative regret.
     """
-    auroc, fnr95 = printed_means(rows), printed_means(rows, "fnr95")
-    found = []
-    for a, f in zip(auroc.to_numpy(), fnr95.to_numpy(), strict=True):
-        first, second = np.lexsort([f, -a])[:2]
-        lead = round(a[first] - a[second], 1)
-        found.append((auroc.columns[first], lead, lead == 0 and f[first] == f[second]))
-    return pd.DataFrame(found, auroc.index, ["method", "lead", "is_tied"]).reset_index()
-
-
-def match_ups(rows: pd.DataFrame, methods: Sequence[str] = TABLE_1) -> pd.DataFrame:
-    """Each two methods once per regime: `regime, first, second, wins, losses, pairs`.
-
-    The rows are metric rows, or those of `count_wins`.
-    """
-    counts = rows if "wins" in rows else count_wins(rows, methods)
-    found = []
-    for regime, part in counts.groupby("regime", sort=False):
-        won = part.set_index(["method", "opponent"])["wins"].to_dict()
-        pairs = part["pairs"].iloc[0]
-        found += [(regime, a, b, won[a, b], won[b, a], pairs) for a, b in combinations(methods, 2)]
-    return pd.DataFrame(found, columns=["regime", "first", "second", "wins", "losses", "pairs"])
-
-
-def record(matches: pd.DataFrame, regime: str, method: str, opponent: str) -> tuple[int, int]:
-    """The method's wins and losses against the opponent."""
-    part = in_regime(matches, regime).set_index(["first", "second"])[["wins", "losses"]]
-    scores = dict(zip(part.index, part.to_numpy().tolist(), strict=True))
-    forwards = (method, opponent) in scores
-    wins, losses = scores[method, opponent] if forwards else scores[opponent, method][::-1]
-    return wins, losses
-
-
-def sweeps(matches: pd.DataFrame) -> list[tuple[str, str, str]]:
-    """`(regime, winner, loser)` for each match-up in which one side wins every pair."""
-    return [
-        (m["regime"], m[winner], m[loser])
-        for m in matches.to_dict("records")
-        for won, winner, loser in [("wins", "first", "second"), ("losses", "second", "first")]
-        if m[won] == m["pairs"]
-    ]
-
-
-def reversals(matches: pd.DataFrame) -> list[tuple[str, str]]:
-    """The match-ups whose lead changes hands, as `(ahead on full data, ahead on low data)`."""
-    full, low = (in_regime(matches, r).to_dict("records") for r in ("full", "low"))
-    return [
-        (a["first"], a["second"]) if a["wins"] > a["losses"] else (a["second"], a["first"])
-        for a, b in zip(full, low, strict=True)
-        if (a["wins"] - a["losses"]) * (b["wins"] - b["losses"]) < 0
-    ]
-
-
-def margins(rows: pd.DataFrame, methods: Sequence[str] = TABLE_1) -> pd.DataFrame:
-    """The first's AUROC minus the second's, as printed, in each comparison behind a win table."""
-    auroc = printed_means(of_methods(rows, methods))
-    gaps = {(a, b): (auroc[a] - auroc[b]).round(1) for a, b in combinations(methods, 2)}
-    return pd.concat(gaps, names=["first", "second"]).rename("margin").reset_index()
-
-
-def mean_auroc(rows: pd.DataFrame) -> pd.DataFrame:
-    """Over pairs and seeds: a line per method and a column per regime."""
-    means = mean_over_seeds(rows)
-    return means.pivot_table("auroc", index="method", columns="regime", sort=False)
-
-
-def mean_over_pairs(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `regime, method, auroc`, and `seed` if there is one."""
-    keys = [key for key in ("regime", "method", "seed") if key in rows]
-    return rows.groupby(keys, sort=False)["auroc"].mean().reset_index()
-
-
-def behind_the_best(rows: pd.DataFrame) -> pd.DataFrame:
-    """Like `printed_means`, in AUROC points below the line's best method."""
-    auroc = printed_means(rows)
-    return auroc.rsub(auroc.max(axis=1), axis=0)
-
-
-def mean_rank(rows: pd.DataFrame) -> pd.DataFrame:
-    """Like `mean_auroc`, for the place by AUROC on each pair. The best is 1; ties share places."""
-    ranks = printed_means(rows).rank(axis=1, ascending=False)
-    return ranks.groupby("regime", sort=False).mean().T
+    auroc = means(rows)
+    return auroc.rsub(auroc[list(against or auroc.columns)].max(axis=1), axis=0).round(6) + 0
 
 
 def gains(rows: pd.DataFrame, baselines: Mapping[str, str]) -> pd.DataFrame:
     """Each method's rows with `gain`: its AUROC minus its baseline's, seed by seed."""
-    keys = [*CELL, "seed"] if "seed" in rows else CELL
+    keys = [*case_columns(rows), *["seed"] * ("seed" in rows)]
     own = of_methods(rows, list(baselines))
     own = own.assign(baseline=own["method"].map(baselines))
     base = rows[[*keys, "method", "auroc"]].rename(columns={"method": "baseline", "auroc": "base"})
     both = own.merge(base, on=[*keys, "baseline"], validate="many_to_one")
-    return both.assign(gain=both["auroc"] - both["base"])
+    return both.assign(gain=both["auroc"] - both["base"]).drop(columns="base")
+
+
+def family_gap(auroc: pd.DataFrame) -> pd.Series:
+    """The better of Mahalanobis and POD, less the better of MSP and ODIN. Methods are columns."""
+    return auroc[DISTANCE].max(axis=1) - auroc[SOFTMAX].max(axis=1)
+
+
+def with_schemes(rows: pd.DataFrame) -> pd.DataFrame:
+    """POD's rows with each scoring scheme, such as "(min, average)", as a method of its own."""
+    return rows.assign(method="(" + rows["g_cls"] + ", " + rows["g_ex"] + ")")

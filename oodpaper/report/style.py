@@ -12,6 +12,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -21,6 +22,7 @@ from oodpaper.report.names import detector_name
 WIDTH = 7.0  # inches
 INK, GREY, LIGHT_GREY = "#222222", "#777777", "#cccccc"
 OOD_COLOUR = "#8B0A50"  # for OOD points and scores; no detector of the paper is as dark
+ON_A_CARD: dict[str, Any] = {"bbox": {"facecolor": "white", "linewidth": 0, "pad": 1}}  # over lines
 DATASET_LOOKS: list[dict[str, Any]] = [
     {"color": "#332288", "marker": "o"},
     {"color": "#44AA99", "marker": "s"},
@@ -62,19 +64,10 @@ def colour(method: str) -> str:
     return _look(method)[0]
 
 
-def marker(method: str) -> str:
-    return _look(method)[1]
-
-
 def point_style(method: str) -> dict[str, Any]:
     """Keywords for `plot` and `errorbar`. A tuned detector's marker is hollow."""
     face = "white" if method.endswith("_tuned") else colour(method)
-    return {"color": colour(method), "marker": marker(method), "markerfacecolor": face}
-
-
-def regime_colour(method: str, regime: str) -> tuple[float, float, float]:
-    """Less data, less ink."""
-    return tint(colour(method), 1 if regime == "full" else 0.45)
+    return {"color": colour(method), "marker": _look(method)[1], "markerfacecolor": face}
 
 
 def swatch(shade: Any) -> dict[str, Any]:
@@ -91,6 +84,18 @@ def tint(shade: str, strength: float) -> tuple[float, float, float]:
 def ink_on(background: Any) -> str:
     """The text colour that can be read on this background."""
     return "white" if np.dot(to_rgb(background), [0.299, 0.587, 0.114]) < 0.52 else INK
+
+
+def stacked_bar(axis: Axes, y: float, counts: Iterable[int], shades: Iterable[Any]) -> None:
+    """One horizontal bar, whose parts carry their counts."""
+    left = 0
+    for count, shade in zip(counts, shades, strict=True):
+        if count:
+            axis.barh(y, count, 0.85, left, color=shade)
+            axis.text(
+                left + count / 2, y, str(count), ha="center", va="center", color=ink_on(shade)
+            )
+        left += count
 
 
 def subplots(

@@ -13,9 +13,8 @@ import pandas as pd
 from scipy import stats
 
 from oodpaper.base.checks import check_choice, check_number
-from oodpaper.report.wins import CELL, mean_over_seeds
+from oodpaper.report.standings import means
 
-LEVELS = ("images", "seeds")
 CORRECTIONS = {"fdr": "Benjamini–Hochberg", "holm": "Holm"}
 _P_VALUES = np.geomspace(1, 1e-12, 1500)
 _ROUNDING = 0.01**2 / 6  # the variance that two decimals add to a difference of two folds
@@ -52,10 +51,10 @@ DEFAULT_RULE = Rule()
 
 def fold_aurocs(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str], np.ndarray]:
     """The cells, the methods, and each fold's estimate as cells x methods x seeds x folds."""
-    cells = mean_over_seeds(rows)[CELL].drop_duplicates(ignore_index=True)
+    cells = means(rows).index.to_frame(index=False)
     methods, seeds = list(rows["method"].unique()), rows["seed"].unique()
     wanted = [(*c, m, s) for c in cells.itertuples(index=False) for m in methods for s in seeds]
-    found = rows.set_index([*CELL, "method", "seed"]).reindex(wanted)
+    found = rows.set_index([*cells, "method", "seed"]).reindex(wanted)
     shifts = found.filter(regex=r"^fold_\d+$").to_numpy(float)
     if not shifts.size or np.isnan(shifts).any():
         raise ValueError("every method needs a row of FoldMetrics for every pair, regime and seed")
@@ -88,24 +87,6 @@ def comparisons(rows: pd.DataFrame, rule: Rule = DEFAULT_RULE) -> pd.DataFrame:
     return found
 
 
-def strictest_level(rows: pd.DataFrame) -> str:
-    """The column of `comparisons` that these rows can best fill."""
-    return "seeds" if rows["seed"].nunique() > 1 else "images"
-
-
-def both_ways(compared: pd.DataFrame) -> pd.DataFrame:
-    """`comparisons` from each side, so that `first` takes every method."""
-    mirrored = compared.rename(columns={"first": "second", "second": "first"})
-    mirrored[["difference", *LEVELS]] *= -1
-    return pd.concat([compared, mirrored], ignore_index=True)
-
-
-def times_beaten(compared: pd.DataFrame, level: str) -> pd.Series:
-    """For each method, the number of cells in which it has a decided loss to some other."""
-    worst = both_ways(compared).groupby(["first", *CELL], sort=False)[level].min()
-    return (worst < 0).groupby("first", sort=False).sum().rename_axis("method")
-
-
 def reversed_match_ups(compared: pd.DataFrame, level: str, within: Sequence[str] = ()) -> pd.Series:
     """For each match-up in each group, whether each side has a decided win."""
     verdicts = compared.groupby([*within, "first", "second"], sort=False)[level]
@@ -121,7 +102,7 @@ def mean_ranks(rows: pd.DataFrame, draws: int = 1000) -> pd.DataFrame:
     cells, methods, values = fold_aurocs(rows)
     rng, mean = np.random.default_rng(0), values.mean(axis=(2, 3))
     redrawn = mean + _noise(values.mean(axis=2), draws, rng)
-    for own in cells.groupby(["regime", "id"]).indices.values():
+    for own in cells.groupby(list(cells.columns.drop("ood"))).indices.values():
         redrawn[:, own] += _noise(values[own].mean(axis=3), draws, rng)
     rank = stats.rankdata(-mean.round(6), axis=1).mean(axis=0)
     ranks = stats.rankdata(-redrawn.round(6), axis=2).mean(axis=1)
@@ -129,21 +110,6 @@ def mean_ranks(rows: pd.DataFrame, draws: int = 1000) -> pd.DataFrame:
     # Noise pulls every rank towards the middle, which can carry the interval past the estimate.
     bounds = {"rank": rank, "low": np.minimum(low, rank), "high": np.maximum(high, rank)}
     return pd.DataFrame(bounds, pd.Index(methods, name="method"))
-
-
-def shared_luck(rows: pd.DataFrame) -> float:
-    """The mean correlation, over seeds, of one match-up's margins on two pairs of one network.
-
-    It is about 0 if the pairs are independent, and NaN with one seed.
-    """
-    cells, methods, values = fold_aurocs(rows)
-    by_seed, correlations = values.mean(axis=3), []
-    for a, b in combinations(range(len(methods)), 2):
-        margins = by_seed[:, a] - by_seed[:, b]
-        for own in cells.groupby(["regime", "id"]).indices.values():
-            varying = [margins[cell] for cell in own if np.ptp(margins[cell]) > 1e-6]
-            correlations += [np.corrcoef(x, y)[0, 1] for x, y in combinations(varying, 2)]
-    return float(np.mean(correlations)) if correlations else np.nan
 
 
 Variances = list[tuple[np.ndarray, int]]  # each part of a variance, with its degrees of freedom

@@ -1,22 +1,23 @@
-"""The experiments of the book's second part, for any profile."""
+"""The experiments of the book's second part: a function for each chapter, as in `paper`."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from oodpaper.base.checks import check_number
-from oodpaper.base.networks import Architecture
+from oodpaper.base.backbones import Backbone
 from oodpaper.methods import detectors as d
 from oodpaper.methods.detectors import Detector
 from oodpaper.methods.training import Schedule
 from oodpaper.study import paper
 from oodpaper.study.analyses import FeatureStatistics, FoldMetrics, HeldOutTuning
 from oodpaper.study.experiments import Experiment
+from oodpaper.study.paper import Named, Values
 from oodpaper.study.profiles import Profile
 from oodpaper.study.recipes import Recipe
 
 HEAD_SCHEDULE = Schedule(epochs=20, lr=0.01)
+grids = paper.tuning_grids
 
 
 def later_detectors() -> dict[str, Detector]:
@@ -40,20 +41,6 @@ def later_detectors() -> dict[str, Detector]:
 def single_detectors() -> dict[str, Detector]:
     """Every published detector that sees no OOD image."""
     return paper.untuned_detectors() | later_detectors()
-
-
-def grids(
-    temperatures: Sequence[float] | None = None, epsilons: Sequence[float] | None = None
-) -> dict[str, list[Detector]]:
-    """`paper.tuning_grids`, where `None` keeps Table 4's values."""
-    given = {"temperatures": temperatures, "epsilons": epsilons}
-    for name, values in given.items():
-        is_list = isinstance(values, list | tuple) and values
-        if values is not None and not is_list:
-            raise ValueError(f"{name} must be a list with one or more entries; got {values!r}")
-        for value in values or []:
-            check_number(f"each entry of {name}", value, zero_allowed=name == "epsilons")
-    return paper.tuning_grids(**{name: list(set(v)) for name, v in given.items() if v})
 
 
 def choices() -> dict[str, list[Detector]]:
@@ -85,12 +72,14 @@ class SweepPoint(NamedTuple):
 def with_sweep(profile: Profile, **axes: Sequence[float] | None) -> Profile:
     """With other `fractions`, `epochs` or `widths`. `None` keeps an axis as it is."""
     changes: dict[str, Any] = {name: values for name, values in axes.items() if values is not None}
-    return replace(profile, sweep=replace(profile.sweep, **changes))
+    return replace(profile, sweep=profile.sweep and replace(profile.sweep, **changes))
 
 
 def sweep_points(profile: Profile) -> list[SweepPoint]:
     """The ablation set's full-data classifier, with one thing changed at a time."""
     dataset, sweep = profile.ablation_pair[0], profile.sweep
+    if sweep is None:
+        return []
     full, low = profile.datasets[dataset].full.classifier, profile.datasets[dataset].low.classifier
     points = []
     for centre in profile.classifiers(["full"], [dataset]):
@@ -101,7 +90,7 @@ def sweep_points(profile: Profile) -> list[SweepPoint]:
             points.append(SweepPoint("fraction", fraction, recipe))
         points += [SweepPoint("epochs", n, _trained_for(centre, n)) for n in sweep.epochs]
         for width in sweep.widths:
-            network: Architecture = replace(profile.network, width=width)
+            network = replace(profile.network, width=width)
             points.append(SweepPoint("width", width, replace(centre, network=network)))
     return points
 
@@ -132,24 +121,78 @@ def _trained_for(recipe: Recipe, epochs: int) -> Recipe:
     return replace(recipe, schedule=replace(recipe.schedule, epochs=epochs))
 
 
-def experiments(profile: Profile) -> dict[str, Experiment]:
-    """Everything that the second part needs, by name."""
-    classifiers, swept = profile.classifiers(), sweep_networks(profile)
-    tuned, detectors = grids(), single_detectors()
-    with_combined = detectors | {"combined": d.Combined()}
-    found = {
-        # On the paper's own networks
-        "later": compared(profile, classifiers, with_combined),
-        "tuned_folds": compared(profile, classifiers, tuned),
-        "held_out": Experiment(classifiers, tuned | choices(), profile.pairs, HeldOutTuning()),
-        "features": described(profile, classifiers),
-        "length_features": described(profile, paper.experiments(profile)["length"].networks),
-        # On networks of their own
-        "sweep": compared(profile, swept, detectors),
-        "sweep_features": described(profile, swept),
+def wins(profile: Profile) -> Named:
+    """Tables 1 and 2 again, with rows that carry their uncertainty over images."""
+    return {
+        "untuned_folds": compared(profile, profile.classifiers(), paper.untuned_detectors()),
+        "tuned_folds": compared(profile, profile.classifiers(), grids()),
     }
-    if heads := probes(profile):
-        found["pretrained"] = compared(profile, heads, with_combined)
-        found["pretrained_features"] = described(profile, heads)
-        found["pretrained_held_out"] = Experiment(heads, choices(), profile.pairs, HeldOutTuning())
+
+
+def honest_tuning(
+    profile: Profile, temperatures: Values = None, epsilons: Values = None, **draws: Any
+) -> Named:
+    """Every setting and every detector; and the one that a few held-out OOD images choose."""
+    networks, options = profile.classifiers(), grids(temperatures, epsilons) | choices()
+    return paper.tuning(profile, temperatures, epsilons) | {
+        "choices": compared(profile, networks, choices()),
+        "held_out": Experiment(networks, options, profile.pairs, HeldOutTuning(**draws)),
+    }
+
+
+def later(profile: Profile, **changed: Detector) -> Named:
+    """The paper's four detectors, the later ones and ours, on the paper's classifiers."""
+    detectors = single_detectors() | {"combined": d.Combined()} | changed
+    return {"later": compared(profile, profile.classifiers(), detectors)}
+
+
+def flips(profile: Profile, **axes: Values) -> Named:
+    """The networks of `sweep_points`, if the profile has a sweep, and those of Figure 6."""
+    if not (networks := sweep_networks(with_sweep(profile, **axes))):
+        return {}
+    swept = compared(profile, networks, single_detectors())
+    return {"sweep": swept} | paper.training_length(profile)
+
+
+def pretraining(profile: Profile, **backbone: Any) -> Named:
+    """`later` on a frozen backbone, if the profile has one or the reader describes one."""
+    if backbone:
+        profile = replace(profile, backbone=replace(profile.backbone or Backbone(), **backbone))
+    if not (heads := probes(profile)):
+        return {}
+    from_scratch = later(profile)["later"]
+    return {
+        "later": from_scratch,
+        "pretrained": replace(from_scratch, networks=heads),
+        "pretrained_choices": compared(profile, heads, choices()),
+        "pretrained_held_out": Experiment(heads, choices(), profile.pairs, HeldOutTuning()),
+    }
+
+
+def public(profile: Profile) -> Named:
+    """`later` on the public checkpoints that the profile lists, and their features."""
+    if not (networks := profile.public_networks()):
+        return {}
+    return {
+        "public": replace(later(profile)["later"], networks=networks),
+        "public_features": described(profile, networks),
+    }
+
+
+def choice(profile: Profile) -> Named:
+    """`later`, `flips` and `pretraining`, each with the statistics of its networks' features."""
+    named = later(profile) | flips(profile) | pretraining(profile)
+    found = {"later": named["later"], "features": described(profile, profile.classifiers())}
+    for name in ("length", "sweep", "pretrained"):
+        if name in named:
+            found[name] = named[name]
+            found[f"{name}_features"] = described(profile, named[name].networks)
     return found
+
+
+def experiments(profile: Profile) -> Named:
+    """Everything that the second part needs, beyond `paper.experiments`."""
+    chapters = later, wins, honest_tuning, flips, pretraining, choice, public
+    found = {name: each for chapter in chapters for name, each in chapter(profile).items()}
+    first_part = paper.experiments(profile)
+    return {name: each for name, each in found.items() if name not in first_part}

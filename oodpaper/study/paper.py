@@ -1,12 +1,19 @@
-"""The paper's experiments, for any profile."""
+"""The paper's experiments: a function for each chapter, which states them by name for any profile.
+
+`run`, `plan` and `export` call each with its defaults, and its page with the reader's parameters.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
+from oodpaper.base.checks import check_numbers
 from oodpaper.methods.detectors import MSP, ODIN, POD, Detector, Mahalanobis, PODFineTuned
 from oodpaper.study.experiments import Experiment
 from oodpaper.study.profiles import Profile
+
+Named = dict[str, Experiment]
+Values = Sequence[float] | None  # `None` keeps the paper's
 
 # Table 4. In the study a step of epsilon is epsilon * std / mean in pixels, as the authors' is.
 TEMPERATURES = (1, 10, 100, 1000)
@@ -15,61 +22,84 @@ REFERENCE_COUNTS = (1, 2, 5, 10, 20, 50, 100)  # Appendix B.5 names none but 20
 SCHEMES = tuple(product(["min", "average", "max"], repeat=2))  # (g_cls, g_ex)
 
 
-def untuned_detectors() -> dict[str, Detector]:
+def untuned_detectors(
+    temperature: float = 1000, epsilon: float = 0, references: int = 20
+) -> dict[str, Detector]:
     """Table 1's detectors, which see no OOD image."""
     return {
         "msp": MSP(),
-        "odin": ODIN(temperature=1000, epsilon=0),
-        "mahalanobis": Mahalanobis(pseudo_inverse=True),
-        "pod": POD(references=20),
+        "odin": ODIN(temperature, epsilon),
+        "mahalanobis": Mahalanobis(epsilon, pseudo_inverse=True),
+        "pod": POD(references),
     }
 
 
-def tuning_grids(
-    temperatures: Sequence[float] = TEMPERATURES, epsilons: Sequence[float] = EPSILONS
-) -> dict[str, list[Detector]]:
+def tuning_grids(temperatures: Values = None, epsilons: Values = None) -> dict[str, list[Detector]]:
     """Table 4's settings, in the order that breaks ties: by temperature, then by epsilon."""
+    temperatures = check_numbers("temperatures", temperatures, TEMPERATURES)
+    epsilons = check_numbers("epsilons", epsilons, EPSILONS, zero_allowed=True)
     return {
-        "odin_tuned": [ODIN(t, e) for t, e in product(sorted(temperatures), sorted(epsilons))],
-        "mahalanobis_tuned": [Mahalanobis(e, pseudo_inverse=True) for e in sorted(epsilons)],
+        "odin_tuned": [ODIN(t, e) for t, e in product(temperatures, epsilons)],
+        "mahalanobis_tuned": [Mahalanobis(e, pseudo_inverse=True) for e in epsilons],
     }
 
 
-def experiments(profile: Profile) -> dict[str, Experiment]:
-    """Everything that the paper's tables and figures need, by name."""
-    classifiers, pairs = profile.classifiers(), profile.pairs
-    ablated = [profile.ablation_pair[0]]
-    first_tenths = profile.classifiers(["low"], ablated)
+def untuned(profile: Profile, **settings: float) -> Named:
+    """The four detectors on each ID set's classifier, against every OOD set that it has."""
+    detectors = untuned_detectors(**settings)  # type: ignore[arg-type]
+    return {"untuned": Experiment(profile.classifiers(), detectors, profile.pairs)}
+
+
+def tuning(profile: Profile, temperatures: Values = None, epsilons: Values = None) -> Named:
+    """Every setting of ODIN and Mahalanobis, beside the untuned detectors."""
+    grids = tuning_grids(temperatures, epsilons)
+    return untuned(profile) | {"tuned": Experiment(profile.classifiers(), grids, profile.pairs)}
+
+
+def pod_schemes(profile: Profile, references: int = 20, reference_counts: Values = None) -> Named:
+    """POD under each scheme on one ID set, and with each number of references on all."""
+    counts = check_numbers("reference_counts", reference_counts, REFERENCE_COUNTS)
+    by_scheme = {"pod": [POD(references, g_cls, g_ex) for g_cls, g_ex in SCHEMES]}
+    by_count = {"pod": [POD(count) for count in counts]}
+    ablated = profile.classifiers(datasets=[profile.ablation_pair[0]])
     return {
-        # Tables 1, 2, 5, 6, 8, 9 and G, and Figure 3
-        "untuned": Experiment(classifiers, untuned_detectors(), pairs),
-        "tuned": Experiment(classifiers, tuning_grids(), pairs),
-        "finetuned": Experiment(profile.finetuned_networks(), {"pod_ft": PODFineTuned()}, pairs),
-        # Tables E.3 and 7
-        "schemes": Experiment(
-            profile.classifiers(datasets=ablated),
-            {"pod": [POD(20, g_cls, g_ex) for g_cls, g_ex in SCHEMES]},
-            pairs,
-        ),
-        "finetuned_schemes": Experiment(
-            profile.finetuned_networks(datasets=ablated),
-            {"pod_ft": [PODFineTuned(20, g_cls, g_ex) for g_cls, g_ex in SCHEMES]},
-            pairs,
-        ),
-        # Appendices B.5 and B.6
-        "references": Experiment(classifiers, {"pod": [POD(m) for m in REFERENCE_COUNTS]}, pairs),
-        "subset": Experiment(
-            [*first_tenths, *(replace(recipe, subset="random") for recipe in first_tenths)],
-            untuned_detectors(),
-            pairs,
-        ),
-        # Figure 6
-        "length": Experiment(
-            [
-                profile.trained_for(*point)
-                for point in product(profile.length_epochs, profile.seeds)
-            ],
-            untuned_detectors(),
-            pairs,
-        ),
+        "schemes": Experiment(ablated, by_scheme, profile.pairs),
+        "references": Experiment(profile.classifiers(), by_count, profile.pairs),
     }
+
+
+def finetuning(profile: Profile, references: int = 20) -> Named:
+    """POD+FT on networks of its own, beside POD; and both under each scheme on one ID set."""
+    pod_ft = {"pod_ft": PODFineTuned(references)}
+    by_scheme = {"pod_ft": [PODFineTuned(references, g_cls, g_ex) for g_cls, g_ex in SCHEMES]}
+    ablated = profile.finetuned_networks(datasets=[profile.ablation_pair[0]])
+    return untuned(profile, references=references) | {
+        "finetuned": Experiment(profile.finetuned_networks(), pod_ft, profile.pairs),
+        "schemes": pod_schemes(profile, references)["schemes"],
+        "finetuned_schemes": Experiment(ablated, by_scheme, profile.pairs),
+    }
+
+
+def full_results(profile: Profile) -> Named:
+    """The seven methods of Tables 8 and 9."""
+    return tuning(profile) | {"finetuned": finetuning(profile)["finetuned"]}
+
+
+def subset(profile: Profile) -> Named:
+    """One ID set's low-data networks, and the same recipes on randomly drawn images."""
+    first = profile.classifiers(["low"], [profile.ablation_pair[0]])
+    random = [replace(recipe, subset="random") for recipe in first]
+    return {"subset": Experiment(first + random, untuned_detectors(), profile.pairs)}
+
+
+def training_length(profile: Profile, lengths: Values = None) -> Named:
+    """A wide residual network for each number of epochs, if the profile lists any."""
+    epochs = check_numbers("lengths", lengths, profile.length_epochs)
+    networks = [profile.trained_for(count, seed) for count in epochs for seed in profile.seeds]
+    return {"length": Experiment(networks, untuned_detectors(), profile.pairs)} if epochs else {}
+
+
+def experiments(profile: Profile) -> Named:
+    """Everything that the paper's tables and figures need."""
+    chapters = full_results, pod_schemes, finetuning, subset, training_length
+    return {name: each for chapter in chapters for name, each in chapter(profile).items()}
