@@ -6,25 +6,26 @@ from pathlib import Path
 
 
 class UnavailableError(OSError):
-    """A dataset is not on disk and could not be fetched."""
+    """A dataset or a checkpoint is not on disk and could not be fetched."""
 
 
 @dataclass(frozen=True)
 class RemoteFile:
     name: str
     url: str
-    md5: str
+    checksum: str
     google_drive: bool = False  # large files there sit behind a confirmation page
+    algorithm: str = "MD5"  # or "SHA-256"
 
     def fetch(self, folder: Path, download: bool) -> Path:
         """The verified file in `folder`, whether it was placed there by hand or is downloaded."""
         path = folder / self.name
-        advice = f"Save {self.url} as {path} (MD5 {self.md5})"
+        advice = f"Save {self.url} as {path} ({self.algorithm} {self.checksum})"
         if path.exists():
             with path.open("rb") as file:
-                found = hashlib.file_digest(file, "md5").hexdigest()
-            if found != self.md5:
-                raise UnavailableError(f"{self.name} has MD5 {found}. {advice}")
+                found = hashlib.file_digest(file, self._hash_name).hexdigest()
+            if found != self.checksum:
+                raise UnavailableError(f"{self.name} has {self.algorithm} {found}. {advice}")
         elif not download:
             raise UnavailableError(f"downloads are switched off. {advice}")
         else:
@@ -35,12 +36,16 @@ class RemoteFile:
                 raise UnavailableError(f"the download failed ({cause}). {advice}") from error
         return path
 
+    @property
+    def _hash_name(self) -> str:
+        return self.algorithm.lower().replace("-", "")
+
     def _download(self, folder: Path) -> None:
         import pooch
 
         pooch.retrieve(
             self.url,
-            f"md5:{self.md5}",
+            f"{self._hash_name}:{self.checksum}",
             fname=self.name,
             path=folder,
             downloader=_from_google_drive if self.google_drive else None,

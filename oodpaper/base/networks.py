@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -34,22 +35,23 @@ class _NarrowProjection(nn.Conv2d):
         return F.conv2d(x[:, :, :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
 
 
-def _conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:
+def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:
     kind = _NarrowProjection if size == 1 and inputs < 16 else nn.Conv2d
     return kind(inputs, outputs, size, stride, padding=size // 2, bias=False)
 
 
-def _conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(_conv(inputs, outputs, size, stride), nn.BatchNorm2d(outputs))
+def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(conv(inputs, outputs, size, stride), nn.BatchNorm2d(outputs))
 
 
 class BasicBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.first = _conv_norm(inputs, outputs, 3, stride)
-        self.second = _conv_norm(outputs, outputs, 3)
+        self.first = conv_norm(inputs, outputs, 3, stride)
+        self.second = conv_norm(outputs, outputs, 3)
         same_shape = inputs == outputs and stride == 1
-        self.shortcut = nn.Identity() if same_shape else _conv_norm(inputs, outputs, 1, stride)
+        self.shortcut: nn.Module
+        self.shortcut = nn.Identity() if same_shape else conv_norm(inputs, outputs, 1, stride)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).relu_()).add_(self.shortcut(x)).relu_()
@@ -59,11 +61,11 @@ class PreActivationBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, dropout: float) -> None:
         super().__init__()
         self.norm = nn.BatchNorm2d(inputs)
-        self.first = _conv_norm(inputs, outputs, 3, stride)
+        self.first = conv_norm(inputs, outputs, 3, stride)
         self.dropout = nn.Dropout(dropout)
-        self.second = _conv(outputs, outputs, 3)
+        self.second = conv(outputs, outputs, 3)
         same_shape = inputs == outputs and stride == 1
-        self.projection = None if same_shape else _conv(inputs, outputs, 1, stride)
+        self.projection = None if same_shape else conv(inputs, outputs, 1, stride)
 
     def forward(self, x: Tensor) -> Tensor:
         activated = self.norm(x).relu_()
@@ -95,7 +97,7 @@ class ResNet:
 
     def build(self, classes: int) -> Network:
         channels = self.width
-        body = nn.Sequential(_conv_norm(3, channels, 3, self.stem_stride), nn.ReLU(inplace=True))
+        body = nn.Sequential(conv_norm(3, channels, 3, self.stem_stride), nn.ReLU(inplace=True))
         for stage, count in enumerate(self.blocks):
             for index in range(count):
                 stride = 2 if stage > 0 and index == 0 else 1
@@ -128,7 +130,7 @@ class WideResNet:
 
     def build(self, classes: int) -> Network:
         channels = 16
-        body = nn.Sequential(_conv(3, channels, 3, self.stem_stride))
+        body = nn.Sequential(conv(3, channels, 3, self.stem_stride))
         for stage in range(3):
             outputs = 16 * self.width * 2**stage
             for index in range((self.depth - 4) // 6):
@@ -147,12 +149,17 @@ class WideResNet:
 Architecture = ResNet | WideResNet
 
 
+def placed(network: Network, device: torch.device) -> Network:
+    """Move it to the device, in the layout in which convolutions are fastest."""
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
 def fold_batch_norms(network: Network) -> Network:
     """Merge each BatchNorm into the convolution before it, in place, for inference only."""
     for module in list(network.eval().modules()):
         if isinstance(module, nn.Sequential) and len(module) == 2:
-            conv, norm = module
-            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                module[0] = nn.utils.fuse_conv_bn_eval(conv, norm)
+            first, norm = module
+            if isinstance(first, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                module[0] = nn.utils.fuse_conv_bn_eval(first, norm)
                 del module[1]
     return network.requires_grad_(False)

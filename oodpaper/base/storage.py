@@ -11,6 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
+RECOMPUTE = "Delete it to have it computed again."  # the remedy for a damaged result
+
 
 class DamagedFileError(ValueError):
     """A stored file exists but cannot be read."""

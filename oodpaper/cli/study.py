@@ -68,7 +68,7 @@ def plan(options: argparse.Namespace) -> None:
         for job in found.done:
             print(f"  {job.name:<52} done")
         for planned in found.left:
-            stage = "score" if planned.job.is_trained else "train and score"
+            stage = "score" if planned.job.run.is_trained else "train and score"
             print(f"  {planned.job.name:<52} {stage}, {duration(planned.seconds)}")
     print(study.executor.summary(found))
 

@@ -61,7 +61,7 @@ class Committed(Results):
     def rows(self, *experiments: Experiment) -> pd.DataFrame:
         wanted = self._measurements(experiments)
         if not wanted:
-            raise NotCommittedError(f"{self.folder} has no rows for these OOD sets")
+            raise NotCommittedError(f"{self.folder} has no rows for these OOD sets and networks")
         for m in wanted:
             if not self.holds(m):
                 raise NotCommittedError(
@@ -100,8 +100,16 @@ class Committed(Results):
         return self._tables[path]
 
     def _measurements(self, experiments: Iterable[Experiment]) -> list[Measurement]:
-        splits = self.splits()
-        return [m for e in experiments for m in e.measurements() if f"{m.ood}-test" in splits]
+        """Without the profile's OOD sets and public networks that could not be had."""
+        wanted = [m for experiment in experiments for m in experiment.measurements()]
+        measured = [name.removesuffix("-test") for name in self.splits() if name.endswith("-test")]
+        known = sorted({*measured, *(ood for _, ood in self.profile.pairs)})
+        for ood in {m.ood for m in wanted}.difference(known):
+            raise NotCommittedError(
+                f"{self.folder} knows no OOD set called {ood!r}; it has {', '.join(known)}"
+            )
+        absent = {r for r in self.profile.public_networks() if not self.run_folder(r).exists()}
+        return [m for m in wanted if m.ood in measured and m.recipe not in absent]
 
 
 def _read_table(path: Path) -> Table:

@@ -1,5 +1,6 @@
 """An experiment: which networks, detectors and pairs to measure, and what to report of them."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -125,6 +126,13 @@ class Experiment:
             )
         if len({recipe.key for recipe in self.networks}) < len(self.networks):
             raise ValueError("networks lists a recipe twice, which would count it twice in a mean")
+        names = {(recipe.dataset, recipe.network): recipe.network.name for recipe in self.networks}
+        if len({(dataset, name) for (dataset, _), name in names.items()}) < len(names):
+            warnings.warn(
+                "Two different networks have one name, so only the `recipe` column tells their "
+                "rows apart.",
+                stacklevel=3,
+            )
         for method, grid in self._grids.items():
             if not grid or not all(isinstance(detector, Detector) for detector in grid):
                 raise ValueError(

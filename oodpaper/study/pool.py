@@ -17,8 +17,9 @@ from filelock import Timeout
 
 from oodpaper.base.checks import check_count
 from oodpaper.base.devices import choose_devices, thread_limit
-from oodpaper.study.jobs import Job, Work
+from oodpaper.study.jobs import Job
 from oodpaper.study.plan import Plan, Planned
+from oodpaper.study.work import Work
 from oodpaper.study.worker import WorkerProcess, explain
 
 Progress = Callable[[float], object]  # takes the estimated seconds of work just done

@@ -10,6 +10,7 @@ from oodpaper.base.backbones import Backbone
 from oodpaper.base.checks import check_choice, check_count, check_number
 from oodpaper.base.networks import Architecture, ResNet, WideResNet
 from oodpaper.methods.training import Schedule
+from oodpaper.study.public_checkpoints import CHECKPOINTS, PublicCheckpoint
 from oodpaper.study.recipes import FineTuning, Recipe
 
 REGIMES = ("full", "low")
@@ -76,6 +77,7 @@ class Profile:
     seeds: tuple[int, ...] = (0, 1, 2)
     mixed_precision: bool = True
     fast_cpu: bool = False
+    checkpoints: tuple[PublicCheckpoint, ...] = ()
 
     def __post_init__(self) -> None:
         check_number("fraction", self.fraction, maximum=1)
@@ -138,6 +140,14 @@ class Profile:
     ) -> list[Recipe]:
         """`finetuned` for every seed, in these regimes and on these ID sets (default: all)."""
         return [self.finetuned(*cell) for cell in self._cells(regimes, datasets)]
+
+    def public_networks(self) -> list[Recipe]:
+        """The `checkpoints` whose ID set the profile has. Each is one network, called seed 0."""
+        return [
+            Recipe(c.dataset, c, c.schedule, augment=False, mixed_precision=False)
+            for c in self.checkpoints
+            if c.dataset in self.datasets
+        ]
 
     def classifier(self, dataset: str, regime: str, seed: int) -> Recipe:
         """The network that MSP, ODIN, Mahalanobis and POD share."""
@@ -212,6 +222,7 @@ PAPER = Profile(
     length_epochs=(50, 75, 100, 200, 300, 400, 500),
     sweep=Sweep(_FRACTIONS, epochs=(25, 50, 100, 200), widths=(8, 16, 32, 64)),
     backbone=Backbone(),
+    checkpoints=CHECKPOINTS,
 )
 
 # Half of Table 3's epochs, or on full data as many as a core trains in about two hours.
@@ -242,6 +253,7 @@ CPU = replace(
     length_epochs=(1, 2, 3, 4, 6, 8, 10),
     sweep=Sweep(_FRACTIONS, epochs=(2, 4, 8, 16, 32), widths=(4, 8, 16, 32)),
     weight_decay=3e-3,  # a shorter schedule needs a stronger decay
+    checkpoints=(),
 )
 
 _DEMO_EPOCHS = Epochs(8, 7, 1), Epochs(24, 18, 6)

@@ -1,6 +1,6 @@
 """A recipe: everything that decides a network's weights, except the images themselves."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from oodpaper.base.datasets import Split
 from oodpaper.base.networks import Architecture
 from oodpaper.base.storage import digest
 from oodpaper.methods.training import Schedule
+from oodpaper.study.public_checkpoints import PublicCheckpoint
 
 # Source code is not hashed. Raise this when a change makes a recipe train other weights.
 TRAINING_VERSION = 1
@@ -29,7 +30,7 @@ class FineTuning:
 @dataclass(frozen=True)
 class Recipe:
     dataset: str
-    network: Architecture | Backbone
+    network: Architecture | Backbone | PublicCheckpoint
     schedule: Schedule
     seed: int = 0
     fraction: float = 1.0  # of each class's training images
@@ -43,13 +44,12 @@ class Recipe:
         check_count("seed", self.seed, minimum=0)
         check_number("fraction", self.fraction, maximum=1)
         check_choice("subset", self.subset, ["first", "random"])
-        if self.is_probe and (self.augment or self.finetuning):
-            raise ValueError("a backbone is frozen: it needs augment=False, and no finetuning")
-
-    @property
-    def is_probe(self) -> bool:
-        """Whether only a linear head is trained, on a pretrained backbone."""
-        return isinstance(self.network, Backbone)
+        if isinstance(self.network, Backbone | PublicCheckpoint) and (
+            self.augment or self.finetuning
+        ):
+            raise ValueError(
+                f"{self.network.name} is frozen: it needs augment=False, and no finetuning"
+            )
 
     @property
     def regime(self) -> str:
@@ -72,11 +72,13 @@ class Recipe:
         return digest([self.as_json(), TRAINING_VERSION])
 
     def as_json(self) -> dict[str, Any]:
-        fields = asdict(self, dict_factory=lambda items: {k: plain(v) for k, v in items})
-        fields["network"]["family"] = type(self.network).__name__
+        stated = asdict(self, dict_factory=lambda items: {k: plain(v) for k, v in items})
+        decisive = [field.name for field in fields(self.network) if field.compare]
+        stated["network"] = {name: stated["network"][name] for name in decisive}
+        stated["network"]["family"] = type(self.network).__name__
         if not self.fast_cpu:  # recipes from before this field keep their keys
-            del fields["fast_cpu"]
-        return fields
+            del stated["fast_cpu"]
+        return stated
 
     def training_subset(self, train: Split) -> Split:
         rng = np.random.default_rng(self.seed) if self.subset == "random" else None

@@ -1,20 +1,24 @@
 """A run: a recipe, its training images, and the folder that keeps what comes of them."""
 
-from dataclasses import dataclass
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
-from oodpaper.base.classifier import Classifier
+from oodpaper.base import catalogue
 from oodpaper.base.datasets import Split, load_split, split_path
-from oodpaper.base.devices import scoring_batch_size, seeded
-from oodpaper.base.networks import fold_batch_norms
-from oodpaper.base.storage import DamagedFileError, digest, read_versioned_json
+from oodpaper.base.storage import DamagedFileError, digest, read_versioned_json, write_json
+from oodpaper.study.checkpoints import History, save_tensors
 from oodpaper.study.recipes import Recipe
+from oodpaper.version import __version__
 
 RUN_FORMAT = 1
 # Work is saved at the first chance after this many seconds, so a kill loses under twice as much.
@@ -23,6 +27,8 @@ SAVE_EVERY = 30.0
 
 @dataclass(frozen=True)
 class Run:
+    """A `dataset` alone names its test split, and `None` the images that are trained on."""
+
     recipe: Recipe
     data_folder: Path
     runs_folder: Path
@@ -34,6 +40,34 @@ class Run:
     def full_training_set(self) -> Split:
         return self.split(self.recipe.dataset, "train")
 
+    def split_name(self, dataset: str | None) -> tuple[str, str]:
+        return (self.recipe.dataset, "train") if dataset is None else (dataset, "test")
+
+    def images(self, dataset: str | None) -> Split:
+        split = self.split(*self.split_name(dataset))
+        return self.recipe.training_subset(split) if dataset is None else split
+
+    def training_labels(self) -> np.ndarray:
+        """Counted from 0."""
+        classes, labels = np.unique(self.images(None).labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"{self.recipe.dataset}-train.npz needs labels of 2 or more classes")
+        return labels
+
+    def has_images(self, dataset: str | None) -> bool:
+        """Whether they are on disk, and so are the training images that name the run's folder."""
+        names = map(self.split_name, [None, dataset])
+        return all(split_path(self.data_folder, *name).exists() for name in names)
+
+    def image_count(self, dataset: str | None, whole: bool = False) -> int:
+        """Also before they are on disk. `whole` disregards the recipe's fraction."""
+        count = catalogue.image_count(self.data_folder, *self.split_name(dataset))
+        return count if dataset or whole else round(count * self.recipe.fraction)
+
+    @property
+    def image_side(self) -> int:
+        return catalogue.image_side(self.data_folder, self.recipe.dataset)
+
     def data_fingerprint(self, ood: str) -> str:
         """Identifies the three sets of images behind a measurement against `ood`."""
         tests = [self.split(name, "test") for name in (self.recipe.dataset, ood)]
@@ -43,6 +77,10 @@ class Run:
     def folder(self) -> Path:
         key = digest([self.recipe.key, self.full_training_set.fingerprint])
         return self.runs_folder / f"{self.recipe.name}-{key}"
+
+    def scores_folder(self, dataset: str | None) -> Path:
+        name = "train" if dataset is None else f"{dataset}-{self.images(dataset).fingerprint}"
+        return self.folder / "scores" / name
 
     @property
     def checkpoint_path(self) -> Path:
@@ -58,7 +96,7 @@ class Run:
 
     @property
     def is_trained(self) -> bool:
-        return self.record_path.exists()  # written last
+        return self.has_images(None) and self.record_path.exists()  # which is written last
 
     def record(self) -> dict[str, Any]:
         """The recipe, data, versions, device, seconds and history of the finished training."""
@@ -70,19 +108,38 @@ class Run:
         except (SafetensorError, FileNotFoundError) as error:
             raise DamagedFileError(self.weights_path, error, self._retrain) from error
 
-    def classifier(self, device: torch.device) -> Classifier:
-        """The trained network, ready for scoring."""
-        weights = self.weights()
-        with seeded(0, device):  # building draws initial weights from the caller's generator
-            network = self.recipe.network.build(classes=len(weights["head.bias"]))
-        if self.recipe.is_probe:  # its backbone comes with weights, and with layers of any kind
-            network.requires_grad_(False).load_state_dict(weights, strict=False)
-        else:
-            network.load_state_dict(weights)
-            fold_batch_norms(network)
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        normalisation = self.record()["normalisation"]
-        return Classifier(network, **normalisation, batch_size=scoring_batch_size(device))
+    def store(
+        self,
+        network: torch.nn.Module,
+        normalisation: Mapping[str, Any],
+        history: History,
+        **further: Any,
+    ) -> None:
+        """Write the finished network's weights, and then its record."""
+        full_set = self.full_training_set
+        record = {
+            "format": RUN_FORMAT,
+            "name": self.recipe.name,
+            "recipe_key": self.recipe.key,
+            "recipe": self.recipe.as_json(),
+            "training_data": {
+                "fingerprint": full_set.fingerprint,
+                "source": full_set.source,
+                "images": len(full_set),
+                "images_used": len(self.images(None)),
+            },
+            "normalisation": normalisation,
+            "parameters": sum(parameter.numel() for parameter in network.parameters()),
+            "versions": {
+                "oodpaper": __version__,
+                "python": platform.python_version(),
+                "torch": str(torch.__version__),
+                "numpy": np.__version__,
+            },
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+        save_tensors(self.weights_path, network.state_dict())
+        write_json(self.record_path, record | asdict(history) | further)
 
     @property
     def _retrain(self) -> str:

@@ -1,4 +1,4 @@
-"""A trained run's logits, features and per-image scores: computed once, then read from disk."""
+"""A trained run's per-image scores: computed once, then read from disk."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -11,22 +11,19 @@ import numpy as np
 import torch
 
 from oodpaper.base.classifier import Classifier
-from oodpaper.base.datasets import Split
 from oodpaper.base.devices import full_precision
-from oodpaper.base.images import image_batches
-from oodpaper.base.outputs import Head, Outputs
-from oodpaper.base.storage import digest, read_arrays, write_arrays
+from oodpaper.base.outputs import Outputs
+from oodpaper.base.storage import RECOMPUTE, digest, read_arrays, write_arrays
 from oodpaper.methods.detectors import Detector
 from oodpaper.methods.scoring import Scorer, alike_but_for_epsilon, fit_to_outputs, score_outputs
 from oodpaper.study import runs
 from oodpaper.study.labels import is_built_in, label
-from oodpaper.study.probes import probe_outputs, shared_features
 from oodpaper.study.runs import Run
+from oodpaper.study.sources import source_of
 
 # Source code is not hashed. Raise this when a change makes a detector give other scores.
 SCORING_VERSION = 1
 _GRADIENT_PASSES = 2  # an input gradient takes about as long as this many forward passes
-_RESCORE = "Delete it to have it computed again."
 
 
 def passes_per_image(detectors: Sequence[Detector]) -> int:
@@ -45,7 +42,7 @@ class RunScores:
     """Datasets are named as in the catalogue, and mean their test split."""
 
     def __init__(self, run: Run, device: torch.device) -> None:
-        self.run, self.device = run, device
+        self.run, self.source, self.device = run, source_of(run), device
         self._unstored: dict[tuple[int, str], dict[str, np.ndarray]] = {}
 
     def of(self, detector: Detector, dataset: str) -> np.ndarray:
@@ -59,34 +56,25 @@ class RunScores:
         if predicted is None:
             return None
         classes = np.unique(self.run.full_training_set.labels)
-        return float(np.mean(classes[predicted] == self._images(dataset).labels))
+        return float(np.mean(classes[predicted] == self.run.images(dataset).labels))
 
     def outputs(self, dataset: str | None) -> Outputs:
-        if self.run.recipe.is_probe:
-            return probe_outputs(self.run, dataset)
-        return _read_outputs(self._outputs_path(dataset))
+        return self.source.outputs(dataset)
 
     @cached_property
     def training_outputs(self) -> Outputs:
         """On the unaugmented images that the network was trained on; labels count from 0."""
-        labels = np.unique(self._images(None).labels, return_inverse=True)[1]
-        return replace(self.outputs(None), labels=torch.from_numpy(labels))
+        return replace(self.outputs(None), labels=torch.from_numpy(self.run.training_labels()))
 
     def missing(self, detectors: Sequence[Detector], dataset: str) -> list[Detector]:
         return [detector for detector in detectors if not self._has(detector, dataset)]
-
-    def has_outputs(self, dataset: str | None) -> bool:
-        """`None` stands for the training images."""
-        if self.run.recipe.is_probe:
-            return not shared_features(self.run, dataset).images_left
-        return self._outputs_path(dataset).exists()
 
     def compute(self, detectors: Sequence[Detector], datasets: Sequence[str]) -> Iterator[int]:
         """Compute what is missing, yielding counts of forward passes as they are made."""
         with full_precision():
             for dataset in [None, *datasets]:
-                if not self.has_outputs(dataset):
-                    yield from self._store_outputs(dataset)
+                if self.source.passes_left(dataset):
+                    yield from self.source.store_outputs(dataset, self.device)
             unfinished = [d for d in detectors if not all(self._has(d, name) for name in datasets)]
             if not unfinished:
                 return
@@ -97,34 +85,11 @@ class RunScores:
                 self._score_outputs([fit for fit in wanted if not fit.asked.epsilon], dataset)
                 yield from self._score_images([fit for fit in wanted if fit.asked.epsilon], dataset)
 
-    def _store_outputs(self, dataset: str | None) -> Iterator[int]:
-        if self.run.recipe.is_probe:
-            yield from shared_features(self.run, dataset).compute(self.device)
-            return
-        batches = []
-        for pixels in image_batches(self._images(dataset).images, self._model.batch_size):
-            with torch.no_grad():
-                batches.append(self._model(pixels))
-            yield len(pixels)
-        outputs = Outputs.concatenate(batches)
-        assert outputs.head is not None  # the study's networks end in a linear layer
-        tensors = {"features": outputs.features, "logits": outputs.logits, **outputs.head._asdict()}
-        # The network computes in float32, so nothing is lost.
-        write_arrays(
-            self._outputs_path(dataset), {k: v.float().numpy() for k, v in tensors.items()}
-        )
-
     def _score_outputs(self, fits: list[Fit], dataset: str) -> None:
         """Detectors without an input step need no pass over the network."""
         if not fits:
             return
-        outputs, size = self.outputs(dataset), self._model.batch_size
-        batches = [
-            replace(outputs, features=features, logits=logits)
-            for features, logits in zip(
-                outputs.features.split(size), outputs.logits.split(size), strict=True
-            )
-        ]
+        batches = list(self.outputs(dataset).batches(self._model.batch_size))
         for detector, copy in fits:
             arrays = {"scores": np.concatenate([score_outputs(copy, batch) for batch in batches])}
             if dataset == self.run.recipe.dataset and hasattr(copy, "classify_outputs"):
@@ -135,7 +100,7 @@ class RunScores:
         """The long part, so it saves its progress and continues from there."""
         if not fits:
             return
-        model, images = self._model, self._images(dataset).images
+        model, images = self._model, self.run.images(dataset).images
         detectors = [fit.asked for fit in fits]
         # The authors step by epsilon / mean in normalised units: epsilon * std / mean in pixels.
         scorer = Scorer(model, [fit.copy for fit in fits], step_scale=model.std / model.mean)
@@ -143,7 +108,7 @@ class RunScores:
         resumable = is_built_in(detectors)
         scores = np.empty((len(fits), 0))
         if resumable and unfinished.exists():
-            scores = read_arrays(unfinished, _RESCORE)["scores"]
+            scores = read_arrays(unfinished, RECOMPUTE)["scores"]
         cost, saved_at = passes_per_image(detectors), time.monotonic()
         yield cost * scores.shape[1]
         for start in range(scores.shape[1], len(images), model.batch_size):
@@ -173,34 +138,16 @@ class RunScores:
 
     def _read(self, detector: Detector, dataset: str) -> dict[str, np.ndarray]:
         if is_built_in(detector):
-            return read_arrays(self._detector_path(detector, dataset), _RESCORE)
+            return read_arrays(self._detector_path(detector, dataset), RECOMPUTE)
         return self._unstored[id(detector), dataset]
 
     @cached_property
     def _model(self) -> Classifier:
-        return self.run.classifier(self.device)
-
-    def _images(self, dataset: str | None) -> Split:
-        if dataset is None:
-            return self.run.recipe.training_subset(self.run.full_training_set)
-        return self.run.split(dataset, "test")
-
-    def _folder(self, dataset: str | None) -> Path:
-        name = "train" if dataset is None else f"{dataset}-{self._images(dataset).fingerprint}"
-        return self.run.folder / "scores" / name
-
-    def _outputs_path(self, dataset: str | None) -> Path:
-        return self._folder(dataset) / "outputs.npz"
+        return self.source.classifier(self.device)
 
     def _detector_path(self, detector: Detector, dataset: str) -> Path:
         return self._scores_path(dataset, type(detector).__name__.lower(), label(detector))
 
     def _scores_path(self, dataset: str, name: str, description: str) -> Path:
-        return self._folder(dataset) / f"{name}-{digest([description, SCORING_VERSION])}.npz"
-
-
-def _read_outputs(path: Path) -> Outputs:
-    stored = {k: torch.from_numpy(v).double() for k, v in read_arrays(path, _RESCORE).items()}
-    return Outputs(
-        stored["features"], stored["logits"], head=Head(stored["weight"], stored["bias"])
-    )
+        key = digest([description, SCORING_VERSION])
+        return self.run.scores_folder(dataset) / f"{name}-{key}.npz"

@@ -18,7 +18,8 @@ from oodpaper.base.classifier import Classifier
 from oodpaper.base.datasets import Split
 from oodpaper.base.devices import full_precision, seeded
 from oodpaper.base.images import image_batches
-from oodpaper.base.storage import digest, read_arrays, write_arrays
+from oodpaper.base.networks import placed
+from oodpaper.base.storage import RECOMPUTE, digest, read_arrays, write_arrays
 
 FEATURES_VERSION = 1  # raise this when a change gives other features, or other chunks
 CHUNK = 512  # images per file: all that a kill loses
@@ -49,8 +50,7 @@ class SharedFeatures:
 
     def read(self) -> torch.Tensor:
         """Images x features, in float32."""
-        remedy = "Delete it to have it computed again."
-        chunks = [read_arrays(self._path(start), remedy)["features"] for start in self._starts]
+        chunks = [read_arrays(self._path(start), RECOMPUTE)["features"] for start in self._starts]
         return torch.from_numpy(np.concatenate(chunks))
 
     @property
@@ -79,6 +79,4 @@ def _features(backbone: Backbone, images: np.ndarray, device: torch.device) -> n
 @lru_cache(maxsize=1)
 def _loaded(backbone: Backbone, device: torch.device) -> Classifier:
     with seeded(0, device):
-        network = backbone.build(classes=2).to(device)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return Classifier(network, **backbone.normalisation)
+        return Classifier(placed(backbone.build(classes=2), device), **backbone.normalisation)

@@ -25,6 +25,7 @@ from oodpaper.study.recipes import Recipe
 from oodpaper.study.results import Results, tidy
 from oodpaper.study.runs import Run
 from oodpaper.study.scores import RunScores
+from oodpaper.study.sources import source_of
 
 
 class FailedRunsError(ValueError):
@@ -56,8 +57,8 @@ class Study(Results):
         data: The folder of `<name>-<split>.npz` files. By default `$OODPAPER_DATA`, else `data/`.
         runs: The folder of runs. By default `$OODPAPER_RUNS`, else `runs/`.
         executor: Where networks are trained. By default a `Pool()` on this machine.
-        download: Whether to download missing datasets. By default yes, unless `$OODPAPER_OFFLINE`
-            is 1.
+        download: Whether to download missing datasets and public checkpoints. By default yes,
+            unless `$OODPAPER_OFFLINE` is 1.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class Study(Results):
         self.runs = Path(runs).expanduser().absolute() if runs else default_runs_folder()
         self.executor = executor or Pool()
         self.download = os.environ.get("OODPAPER_OFFLINE") != "1" if download is None else download
-        self._unavailable: set[str] = set()
+        self._unavailable: set[str | Recipe] = set()  # OOD sets and networks
 
     def rows(self, *experiments: Experiment) -> pd.DataFrame:
         measurements = self.prepare(experiments)
@@ -101,7 +102,7 @@ class Study(Results):
         return Plan.of(self.jobs(measurements), self.executor.local_device)
 
     def prepare(self, experiments: Sequence[Experiment]) -> list[Measurement]:
-        """Fetch the images, and return the measurements that they allow."""
+        """Fetch the images and checkpoints, and return the measurements that they allow."""
         wanted = [m for experiment in experiments for m in experiment.measurements()]
         splits = self._obtain(dict.fromkeys((m.recipe.dataset, m.ood) for m in wanted))
         for dataset, fraction in {(m.recipe.dataset, m.recipe.fraction) for m in wanted}:
@@ -109,7 +110,10 @@ class Study(Results):
         possible = [m for m in wanted if m.ood not in self._unavailable]
         if not possible:
             raise UnavailableError("none of the OOD sets is available")
-        return possible
+        fetched = set(filter(self._fetch, by_recipe(possible)))
+        if not fetched:
+            raise UnavailableError("none of the networks is available")
+        return [m for m in possible if m.recipe in fetched]
 
     def perform(self, measurements: Sequence[Measurement]) -> None:
         """Train and score what the measurements still need, with an estimate and progress."""
@@ -148,6 +152,17 @@ class Study(Results):
             name: {"source": split.source, "images": len(split), "fingerprint": split.fingerprint}
             for name, split in self._obtain(pairs).items()
         }
+
+    def _fetch(self, recipe: Recipe) -> bool:
+        """A network whose files cannot be had is named once, and left out."""
+        if recipe not in self._unavailable:
+            try:
+                source_of(self.run_of(recipe)).fetch(self.download)
+            except UnavailableError as error:
+                self._unavailable.add(recipe)
+                name = f"{recipe.network.name} on {recipe.dataset}"
+                print(f"{name} is not run: {error}", file=sys.stderr)
+        return recipe not in self._unavailable
 
     def _obtain(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Split]:
         """An ID set is required. An OOD set that cannot be had is named once, and left out."""

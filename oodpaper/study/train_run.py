@@ -1,62 +1,38 @@
 """Training a run's network, from the start or from its checkpoint."""
 
-import platform
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
-from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
-from oodpaper.base.backbones import Backbone
 from oodpaper.base.devices import cpu_has_bfloat16, describe_device, has_fast_bfloat16, seeded
-from oodpaper.base.networks import Network
+from oodpaper.base.networks import Network, placed
 from oodpaper.base.small_maps import use_matrix_products
-from oodpaper.base.storage import write_json
 from oodpaper.methods.augmentation import TrainingImages
 from oodpaper.methods.finetuning import PairClassification, attach_pair_head
-from oodpaper.methods.linear_head import train_head
 from oodpaper.methods.training import Classification, Schedule, Task, make_optimiser, train_epochs
 from oodpaper.study import runs
-from oodpaper.study.checkpoints import (
-    History,
-    read_history,
-    restore_checkpoint,
-    save_checkpoint,
-    save_tensors,
-)
-from oodpaper.study.probes import training_features
+from oodpaper.study.checkpoints import History, read_history, restore_checkpoint, save_checkpoint
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.runs import Run
-from oodpaper.version import __version__
 
 _STEPS_WORTH_COMPILING = 20_000  # a minute of compiling against a millisecond or so per step
 
 
 def train_run(run: Run, device: torch.device) -> Iterator[float]:
     """Train what is left of the run, yielding each epoch's loss, then store the network."""
-    recipe, full_set = run.recipe, run.full_training_set
-    subset = recipe.training_subset(full_set)
-    classes, labels = np.unique(subset.labels, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(f"{recipe.dataset}-train.npz needs labels of 2 or more classes")
-    if isinstance(recipe.network, Backbone):
-        yield from _train_probe(run, recipe.network, labels)
-        return
+    recipe, labels = run.recipe, run.training_labels()
     # The full set's statistics serve both regimes, as in the authors' code.
-    mean, std = full_set.channel_statistics
-    data = TrainingImages(subset.images, labels, mean, std, recipe.augment, device)
+    mean, std = run.full_training_set.channel_statistics
+    data = TrainingImages(run.images(None).images, labels, mean, std, recipe.augment, device)
     history = read_history(run.checkpoint_path)
 
     init_seed, epoch_seed, head_seed, pair_seed = map(
         int, np.random.SeedSequence(recipe.seed).generate_state(4)
     )
     with seeded(init_seed, device):
-        network = recipe.network.build(len(classes)).to(device)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = placed(recipe.network.build(int(labels.max()) + 1), device)
 
     if "finetuning" not in history.losses:
         task: Task = Classification(data)
@@ -70,8 +46,7 @@ def train_run(run: Run, device: torch.device) -> Iterator[float]:
         schedule = recipe.finetuning.schedule
         yield from _train_stage(run, "finetuning", network, task, schedule, pair_seed, history)
 
-    save_tensors(run.weights_path, network.state_dict())
-    write_json(run.record_path, _record(run, network, len(subset), history))
+    run.store(network, {"mean": mean, "std": std}, history)
     run.checkpoint_path.unlink(missing_ok=True)
 
 
@@ -83,24 +58,6 @@ def choose_arithmetic(network: Network, recipe: Recipe, device: torch.device) ->
         return True
     use_matrix_products(network)  # in bfloat16 they would round seven times as coarsely
     return False
-
-
-def _train_probe(run: Run, backbone: Backbone, labels: np.ndarray) -> list[float]:
-    """From the shared features. It takes seconds on a CPU, so it needs no checkpoint."""
-    recipe, cpu = run.recipe, torch.device("cpu")
-    wall_start, cpu_start = time.monotonic(), time.process_time()
-    features = training_features(run)
-    head, losses = train_head(features, torch.as_tensor(labels), recipe.schedule, recipe.seed)
-    history = History(
-        {"classifier": [round(loss, 5) for loss in losses]},
-        round(time.monotonic() - wall_start, 1),
-        round(time.process_time() - cpu_start, 1),
-        [f"{describe_device(cpu)}, float32"],
-    )
-    save_tensors(run.weights_path, head.state_dict(prefix="head."))
-    record = _record(run, head, len(labels), history)
-    write_json(run.record_path, record | {"normalisation": backbone.normalisation})
-    return losses
 
 
 def _train_stage(
@@ -135,30 +92,3 @@ def _train_stage(
             save_checkpoint(run.checkpoint_path, network, optimiser, history)
             saved_at = time.monotonic()
         yield loss
-
-
-def _record(run: Run, network: nn.Module, images: int, history: History) -> dict[str, Any]:
-    full_set = run.full_training_set
-    mean, std = full_set.channel_statistics
-    return {
-        "format": runs.RUN_FORMAT,
-        "name": run.recipe.name,
-        "recipe_key": run.recipe.key,
-        "recipe": run.recipe.as_json(),
-        "training_data": {
-            "fingerprint": full_set.fingerprint,
-            "source": full_set.source,
-            "images": len(full_set),
-            "images_used": images,
-        },
-        "normalisation": {"mean": mean, "std": std},
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
-        "versions": {
-            "oodpaper": __version__,
-            "python": platform.python_version(),
-            "torch": str(torch.__version__),
-            "numpy": np.__version__,
-        },
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        **asdict(history),
-    }

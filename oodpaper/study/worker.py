@@ -18,7 +18,8 @@ from typing import IO, Any, Self
 import torch
 from filelock import Timeout
 
-from oodpaper.study.jobs import Job, Work
+from oodpaper.study.jobs import Job
+from oodpaper.study.work import Work
 
 _START = "from oodpaper.study.worker import serve; serve()"
 

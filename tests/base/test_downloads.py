@@ -113,7 +113,7 @@ def test_an_archive_placed_by_hand_is_checked_and_used(server, tmp_path):
 
 def test_addresses_and_checksums_are_torchvisions():
     def ours(name, split):
-        return [(file.url, file.md5) for file in SOURCES[name, split].files]
+        return [(file.url, file.checksum) for file in SOURCES[name, split].files]
 
     for name, peer in {"cifar10": tv.CIFAR10, "cifar100": tv.CIFAR100, "stl10": tv.STL10}.items():
         assert ours(name, "test") == [(peer.url, peer.tgz_md5)]

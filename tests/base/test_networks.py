@@ -2,8 +2,10 @@ import copy
 
 import pytest
 import torch
+import torchvision
 
 from oodpaper.base.networks import ResNet, WideResNet, fold_batch_norms
+from oodpaper.base.public_architectures import CifarResNet, DenseNet
 
 
 @pytest.mark.parametrize(
@@ -18,7 +20,10 @@ def test_the_defaults_are_the_papers_networks(architecture, name, parameters, fe
     assert sum(parameter.numel() for parameter in network.parameters()) == parameters
 
 
-@pytest.mark.parametrize("architecture", [ResNet((2, 1), width=4), WideResNet(16, width=1)])
+@pytest.mark.parametrize(
+    "architecture",
+    [ResNet((2, 1), width=4), WideResNet(16, width=1), CifarResNet(8), DenseNet(16, growth=4)],
+)
 def test_folding_batch_norms_keeps_the_logits(architecture):
     torch.manual_seed(0)
     network, images = architecture.build(classes=5).double(), torch.randn(6, 3, 8, 8).double()
@@ -28,6 +33,31 @@ def test_folding_batch_norms_keeps_the_logits(architecture):
     folded = fold_batch_norms(copy.deepcopy(network))
     torch.testing.assert_close(folded(images), network.eval()(images))
     assert len(folded.state_dict()) < len(network.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("architecture", "millions"),
+    [
+        (CifarResNet(20), 0.27),
+        (CifarResNet(32), 0.46),
+        (CifarResNet(44), 0.66),
+        (CifarResNet(56), 0.85),
+    ],
+)
+def test_the_cifar_resnets_have_the_sizes_that_their_authors_give(architecture, millions):
+    parameters = sum(parameter.numel() for parameter in architecture.build(10).parameters())
+    assert round(parameters / 1e6, 2) == millions
+
+
+def test_densenet_is_torchvisions_but_for_the_stem():
+    torch.manual_seed(0)
+    ours = DenseNet(depth=16, growth=4).build(classes=3).eval()
+    peer = torchvision.models.DenseNet(4, (2, 2, 2), num_init_features=8, num_classes=3).eval()
+    peer.features = torch.nn.Sequential(ours.body[0], *list(peer.features)[4:])
+    for theirs, mine in zip(peer.parameters(), ours.parameters(), strict=True):
+        theirs.data = mine.data.normal_(std=0.5)
+    images = torch.randn(2, 3, 16, 16)
+    torch.testing.assert_close(ours(images), peer(images))
 
 
 @pytest.mark.parametrize("width", [2, 4, 8, 12, 16])
@@ -45,6 +75,8 @@ def test_narrow_shortcuts_have_the_gradients_of_a_strided_convolution(width):
     ("build", "message"),
     [
         (lambda: WideResNet(depth=41), "6n"),
+        (lambda: CifarResNet(depth=18), "6n"),
+        (lambda: DenseNet(depth=101), "6n"),
         (lambda: WideResNet(dropout=2), "dropout"),
         (lambda: ResNet(blocks=()), "stages"),
         (lambda: ResNet(width=0), "width"),

@@ -85,11 +85,11 @@ def test_sigkill_in_mid_training_resumes_to_the_same_weights(tmp_path):
 
 
 NAMING_EACH_TRAINING = """
-import oodpaper.study.jobs as jobs
-def train_run(run, device, original=jobs.train_run):
+import oodpaper.study.sources.trained as trained
+def train_run(run, device, original=trained.train_run):
     print("trained:" + run.folder.name, flush=True)
     return original(run, device)
-jobs.train_run = train_run
+trained.train_run = train_run
 """
 
 

@@ -14,8 +14,8 @@ from oodpaper.base.devices import seeded
 from oodpaper.methods.linear_head import train_head
 from oodpaper.methods.training import Schedule
 from oodpaper.study import Experiment, beyond, shared_features
-from oodpaper.study.probes import shared_features as features_of
 from oodpaper.study.scores import RunScores
+from oodpaper.study.sources import source_of
 from tests.tiny_study import TINY, modification_times, tiny_study
 
 timm = pytest.importorskip("timm")
@@ -54,11 +54,31 @@ def test_seeds_and_regimes_share_one_pass_over_each_image(study):
     assert rows["auroc"].nunique() > 2 and rows["accuracy"].min() > 40  # chance is 20
 
 
+def test_families_share_an_experiment_and_the_network_column_tells_them_apart(study):
+    classifier = PROFILE.classifier("digits04", "full", seed=0)
+    wide = replace(classifier, network=PROFILE.length_network)
+    families = [classifier, wide, beyond.probes(PROFILE)[0]]
+    rows = study.rows(experiment(families))
+    names = ["ResNet-8-w8-s2", "WRN-10-1-s2", "test_resnet.r160_in1k-32px"]
+    assert list(rows["network"].unique()) == names
+    assert not rows.duplicated(["network", "id", "ood", "regime", "seed", "method"]).any()
+    alone = tiny_study(study.runs / "alone", PROFILE)
+    for name, recipe in zip(names, families, strict=True):
+        expected = alone.rows(experiment([recipe]))["auroc"]
+        assert list(rows.loc[rows["network"] == name, "auroc"]) == list(expected)
+
+
+def test_networks_that_the_column_cannot_tell_apart_are_warned_of():
+    recipe = PROFILE.trained_for(epochs=1, seed=0)
+    with pytest.warns(UserWarning, match="only the `recipe` column"):
+        experiment([recipe, replace(recipe, network=replace(recipe.network, dropout=0))])
+
+
 def test_stored_outputs_are_those_of_the_whole_network(study):
     recipe = replace(beyond.probes(PROFILE)[-1], subset="random")
     study.rows(Experiment([recipe], {"knn": op.KNN(), "odin": op.ODIN(1, 0.001)}, PAIRS))
     run = study.run_of(recipe)
-    model, train = run.classifier(CPU), recipe.training_subset(run.full_training_set)
+    model, train = source_of(run).classifier(CPU), recipe.training_subset(run.full_training_set)
     direct = op.KNN().fit(model, (train.images, train.labels))
     images = run.split("flower", "test").images
     scores = RunScores(run, CPU)
@@ -72,7 +92,7 @@ def test_stored_outputs_are_those_of_the_whole_network(study):
 
 def test_an_interrupted_pass_resumes_and_skips_a_chunk_that_is_taken(study):
     study.splits()
-    features = features_of(study.run_of(beyond.probes(PROFILE)[0]), "flower")
+    features = source_of(study.run_of(beyond.probes(PROFILE)[0])).shared("flower")
     assert sum(features.compute(CPU)) == 338
     whole, (first_chunk,) = features.read(), study.runs.rglob("0.npz")
     shutil.rmtree(first_chunk.parent)

@@ -9,6 +9,7 @@ from oodpaper.base.networks import ResNet, WideResNet
 from oodpaper.report.published import published
 from oodpaper.study import PROFILES, paper
 from oodpaper.study.profiles import choose_profile
+from oodpaper.study.sources import source_of
 from oodpaper.study.train_run import train_run
 from tests.tiny_study import tiny_study
 
@@ -88,4 +89,5 @@ def test_the_papers_networks_take_real_steps_through_the_study(tmp_path):
         losses = list(train_run(run, torch.device("cpu")))
         assert len(set(losses)) == 2 and np.isfinite(losses).all()
         assert run.record()["parameters"] == parameters  # with 1 and 2 outputs, not 10
-        assert run.classifier(torch.device("cpu"))(torch.rand(1, 3, 32, 32)).logits.isfinite().all()
+        model = source_of(run).classifier(torch.device("cpu"))
+        assert model(torch.rand(1, 3, 32, 32)).logits.isfinite().all()

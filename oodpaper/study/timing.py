@@ -1,0 +1,94 @@
+"""Timing a few steps on noise, as one worker would take them. Results are seconds per unit."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import torch
+
+from oodpaper.base.backbones import Backbone
+from oodpaper.base.devices import full_precision, seeded, thread_limit
+from oodpaper.base.networks import Architecture, Network, fold_batch_norms, placed
+from oodpaper.methods.augmentation import TrainingImages
+from oodpaper.methods.finetuning import PairClassification, attach_pair_head
+from oodpaper.methods.linear_head import train_head
+from oodpaper.methods.training import Classification, Schedule, Task, make_optimiser, train_epochs
+from oodpaper.study.public_checkpoints import PublicCheckpoint
+from oodpaper.study.recipes import Recipe
+from oodpaper.study.shared_features import BATCH
+from oodpaper.study.train_run import choose_arithmetic
+
+_SECONDS = 0.25  # that each thing is timed for
+
+
+def time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool = False) -> float:
+    """Per image or pair, in the arithmetic that training will use."""
+    schedule = recipe.finetuning.schedule if on_pairs and recipe.finetuning else recipe.schedule
+    endless = Schedule(1_000_000, schedule.batch_size, lr=1e-3)
+    alike = Recipe(  # all recipes whose steps cost the same share one timing
+        "noise",
+        recipe.network,
+        endless,
+        mixed_precision=recipe.mixed_precision,
+        fast_cpu=recipe.fast_cpu,
+    )
+    return _time_step(alike, side, device, on_pairs)
+
+
+@cache
+def _time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool) -> float:
+    schedule = recipe.schedule
+    count = max(4, schedule.batch_size) * _batches(device)
+    images = np.random.default_rng(0).integers(256, size=(count, side, side, 3), dtype=np.uint8)
+    data = TrainingImages(images, np.arange(count) % 2, [0.5] * 3, [0.25] * 3, True, device)
+    task: Task = PairClassification(data, count) if on_pairs else Classification(data)
+    with thread_limit(1), seeded(0, device):
+        network = placed(recipe.network.build(classes=2), device)
+        if on_pairs:
+            attach_pair_head(network)
+        bfloat16 = choose_arithmetic(network, recipe, device)
+        optimiser = make_optimiser(network, schedule)
+        epochs = train_epochs(network, optimiser, task, schedule, 0, bfloat16=bfloat16)
+        return _typical_time(lambda: next(epochs)) / count
+
+
+@cache
+def time_pass(
+    network: Architecture | PublicCheckpoint, side: int, batch_size: int, device: torch.device
+) -> float:
+    with seeded(0, device):
+        built = fold_batch_norms(network.build(classes=2))
+        return _time_forward(built, batch_size, side, device)
+
+
+@cache
+def time_probe(backbone: Backbone, batch_size: int, device: torch.device) -> tuple[float, float]:
+    """Training its head, and a pass. The weights are random, so that planning downloads nothing."""
+    count, one_epoch = 20 * batch_size, Schedule(1, batch_size, lr=0.01)
+    with thread_limit(1), seeded(0, device):
+        network = backbone.build(classes=2, pretrained=False)
+        features, labels = torch.rand(count, network.head.in_features), torch.arange(count) % 2
+        training = _typical_time(lambda: train_head(features, labels, one_epoch, 0))
+        return training / count, _time_forward(network, BATCH, 32, device)
+
+
+def _time_forward(network: Network, batch_size: int, side: int, device: torch.device) -> float:
+    network, count = placed(network, device), batch_size * _batches(device)
+    images = torch.rand(count, side, side, 3, device=device).permute(0, 3, 1, 2)
+    batches = images.split(batch_size)
+    with thread_limit(1), full_precision(), torch.no_grad():
+        return _typical_time(lambda: [network(batch).sum().item() for batch in batches]) / count
+
+
+def _batches(device: torch.device) -> int:
+    return 1 if device.type == "cpu" else 20  # a GPU needs a queue of steps
+
+
+def _typical_time(action: Callable[[], object]) -> float:
+    times: list[float] = []
+    while len(times) < 2 or sum(times[1:]) < _SECONDS:  # the first call warms up
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times[1:]))
