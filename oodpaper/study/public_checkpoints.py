@@ -27,7 +27,7 @@ class PublicCheckpoint:
     url: str = field(compare=False)
     credit: str = field(compare=False)
     licence: str = field(compare=False)
-    schedule: Schedule = field(compare=False)  # its authors', who lower the rate in steps
+    schedule: Schedule = field(compare=False)  # for the record, from its authors' scripts
 
     @property
     def name(self) -> str:
