@@ -24,7 +24,7 @@ from oodpaper.methods.detectors import (
     RelativeMahalanobis,
     ViM,
 )
-from oodpaper.methods.saving import load_detector
+from oodpaper.methods.loading import load_detector
 from oodpaper.version import __version__
 
 __all__ = [

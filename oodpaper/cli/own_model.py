@@ -26,7 +26,7 @@ from oodpaper.cli.example import example
 from oodpaper.cli.models import load_model
 from oodpaper.methods import comparison
 from oodpaper.methods.calibration import check_enough_images
-from oodpaper.methods.saving import load_detector
+from oodpaper.methods.loading import load_detector
 from oodpaper.report.spreadsheets import as_csv, path_cell
 from oodpaper.version import __version__
 

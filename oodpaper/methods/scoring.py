@@ -5,11 +5,9 @@ epsilon along the sign of the gradient of the detector's own score, then score i
 done here, so any detector written in torch gets it by setting `epsilon`.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +18,7 @@ from oodpaper.base.classifier import Classifier
 from oodpaper.base.images import Images, ImageSet
 from oodpaper.base.outputs import Outputs, check_same_widths
 from oodpaper.methods.calibration import Calibration
-
-if TYPE_CHECKING:
-    from oodpaper.methods.detectors.base import Detector
+from oodpaper.methods.scorable import Scorable
 
 _ROWS = 256  # of ready-made outputs, per call of a detector
 
@@ -49,7 +45,7 @@ def check_model(model: object) -> None:
 
 
 def fit_to_images(
-    detectors: Sequence[Detector], model: Classifier | None, train: Images | Outputs | None
+    detectors: Sequence[Scorable], model: Classifier | None, train: Images | Outputs | None
 ) -> None:
     """Fit each detector in place, from at most one pass over the training images."""
     check_model(model)
@@ -89,7 +85,7 @@ def _warn_of_missing_classes(train: Outputs) -> None:
 @torch.no_grad()
 @torch.autocast("cpu", enabled=False)
 def fit_to_outputs(
-    detectors: Iterable[Detector], model: Classifier | None, train: Outputs | None
+    detectors: Iterable[Scorable], model: Classifier | None, train: Outputs | None
 ) -> None:
     """Fit each detector in place. Those that differ only in epsilon share one fit."""
     for first, *others in alike_but_for_epsilon(detectors):
@@ -105,7 +101,7 @@ def fit_to_outputs(
             vars(detector).update(_shared_state(first), calibration=None)
 
 
-def _check_reserved_names(detector: Detector) -> None:
+def _check_reserved_names(detector: Scorable) -> None:
     """A fit sets these, and would overwrite a subclass's own `self.model = PCA()`."""
     for name, kind in [("model", Classifier), ("calibration", Calibration)]:
         if not isinstance(getattr(detector, name), kind | None):
@@ -116,7 +112,7 @@ def _check_reserved_names(detector: Detector) -> None:
 
 
 @torch.no_grad()
-def score_outputs(detector: Detector, batch: Outputs) -> np.ndarray:
+def score_outputs(detector: Scorable, batch: Outputs) -> np.ndarray:
     """The detector's scores, as one float64 per image."""
     result = detector.score_outputs(_safe_to_share(batch, detector))
     scores = np.array(
@@ -142,7 +138,7 @@ class Scorer:
     def __init__(
         self,
         model: Classifier | None,
-        detectors: Sequence[Detector],
+        detectors: Sequence[Scorable],
         step_scale: Tensor | float = 1.0,
     ) -> None:
         for detector in detectors:
@@ -214,7 +210,7 @@ class Scorer:
 
 
 def _uphill(
-    detector: Detector,
+    detector: Scorable,
     clean: Outputs,
     pixels: Tensor,
     dtype: torch.dtype,
@@ -261,14 +257,14 @@ def _steepness(scores: Tensor, outputs: Outputs) -> Tensor:
     return largest.where(largest > 0, 1)
 
 
-def _safe_to_share(outputs: Outputs, detector: Detector) -> Outputs:
+def _safe_to_share(outputs: Outputs, detector: Scorable) -> Outputs:
     """A user's detector gets a copy, so that working in place cannot change another's scores."""
     return outputs if type(detector).__module__.startswith("oodpaper.") else outputs.clone()
 
 
-def alike_but_for_epsilon(detectors: Iterable[Detector]) -> list[list[Detector]]:
+def alike_but_for_epsilon(detectors: Iterable[Scorable]) -> list[list[Scorable]]:
     """Group detectors of one class and one state, which therefore have one score function."""
-    groups: list[list[Detector]] = []
+    groups: list[list[Scorable]] = []
     for detector in detectors:
         group = next((group for group in groups if _alike(group[0], detector)), None)
         if group is None:
@@ -278,7 +274,7 @@ def alike_but_for_epsilon(detectors: Iterable[Detector]) -> list[list[Detector]]
     return groups
 
 
-def _alike(first: Detector, second: Detector) -> bool:
+def _alike(first: Scorable, second: Scorable) -> bool:
     a, b = _shared_state(first), _shared_state(second)
     same_kind = type(first) is type(second) and a.keys() == b.keys()
     return same_kind and all(_equal(a[name], b[name]) for name in a)
@@ -288,5 +284,5 @@ def _equal(a: Any, b: Any) -> bool:
     return a is b or (np.isscalar(a) and np.isscalar(b) and bool(a == b))
 
 
-def _shared_state(detector: Detector) -> dict[str, Any]:
+def _shared_state(detector: Scorable) -> dict[str, Any]:
     return {k: value for k, value in vars(detector).items() if k not in ("epsilon", "calibration")}

@@ -3,7 +3,6 @@
 import copy
 import os
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Self
 
@@ -15,36 +14,18 @@ from oodpaper.base.classifier import Classifier
 from oodpaper.base.images import Images, shuffles
 from oodpaper.base.outputs import Outputs
 from oodpaper.methods.calibration import Calibration, check_enough_images
+from oodpaper.methods.saving import save_detector
+from oodpaper.methods.scorable import Scorable
 from oodpaper.methods.scoring import Scorer, fit_to_images, open_input
 
 
-class Detector(ABC):
+class Detector(Scorable):
     """Gives each image a score that is higher the more in-distribution the image looks.
 
     A subclass writes `score_outputs` and, if it learns from training images, `fit_outputs`.
     Wherever images are asked for, `Outputs` from any framework will do, unless `epsilon` is set.
     The attributes `epsilon`, `model` and `calibration` are taken: name your own otherwise.
     """
-
-    #: The input step, in [0, 1] pixels. Above 0 it needs a `score_outputs` written in torch.
-    epsilon: float = 0.0
-    #: The threshold and its promise, once `calibrate` has set them.
-    calibration: Calibration | None = None
-    model: Classifier | None = None
-    model_fingerprint: str | None = None  # of the weights as they were at the fit
-    train_widths: dict[str, int] | None = None
-    is_fitted: bool = False
-
-    def fit_outputs(self, train: Outputs) -> None:  # noqa: B027 (optional, so not abstract)
-        """Learn from the network's outputs on the whole training set."""
-
-    @abstractmethod
-    def score_outputs(self, batch: Outputs) -> Tensor | np.ndarray:
-        """One score for each image of the batch."""
-
-    @property
-    def needs_training_data(self) -> bool:
-        return type(self).fit_outputs is not Detector.fit_outputs
 
     def fit(self, model: Classifier | None = None, train: Images | Outputs | None = None) -> Self:
         """Bind the detector to a model, and fit it to labelled images if it learns.
@@ -96,8 +77,6 @@ class Detector(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, fit and calibration, but not the network, for `load_detector`."""
-        from oodpaper.methods.saving import save_detector  # it needs this class
-
         self._check_fitted()
         self._check_weights(Classifier.fingerprint)
         save_detector(self, path)

@@ -11,7 +11,7 @@ import oodpaper as op
 from oodpaper.base.catalogue import SOURCES
 from oodpaper.methods import small_classifier
 from oodpaper.methods.detectors import PODFineTuned
-from oodpaper.methods.saving import _built_in
+from oodpaper.methods.loading import _built_in
 from tests.tiny_classifier import as_pixels, noise_images
 
 # POD+FT needs a network with a pair head, and is tested with its equations.
