@@ -26,7 +26,7 @@ cluster := $(if $(PARTITION),--partition "$$PARTITION" $(if $(TIME),--time "$$TI
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 	@echo
-	@echo '  PROFILE=paper|cpu|demo       the scale; default: paper on a CUDA GPU, else demo'
+	@echo '  PROFILE=paper|deep|cpu|demo  the scale; default: paper on a CUDA GPU, else demo'
 	@echo '  PARTITION=name TIME=minutes  train on a SLURM cluster'
 
 all: install-book install-timm $(if $(PARTITION),install-slurm)  ## Reproduce the study, and build the book from your runs

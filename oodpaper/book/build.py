@@ -1,52 +1,42 @@
-"""Building the book, or one re-executed page of it, with Jupyter Book."""
+"""Rendering the book, or one re-executed page of it, with Jupyter Book.
 
+Each is rendered beside its target, so that a failure keeps the last good one.
+"""
+
+import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
-import nbformat
+from bs4 import BeautifulSoup
 from filelock import FileLock
 from jupyter_book.sphinx import build_sphinx
-from sphinx_external_toc.parsing import parse_toc_yaml
+from nbformat import NotebookNode
 
-from oodpaper.base.storage import write_bytes
-from oodpaper.book.execute import FailedNotebookError, Notebook, execute_all
+from oodpaper.book.execute import Notebook, execute_all, notebooks_of, save
 from oodpaper.book.pages import as_page
 from oodpaper.book.parameters import understood
 
-
-def notebooks_of(root: Path) -> list[Notebook]:
-    """Those that the table of contents lists, in its order."""
-    pages = parse_toc_yaml(root / "book" / "_toc.yml")
-    paths = [root / "notebooks" / f"{page}.py" for page in pages]
-    return [Notebook(path) for path in paths if path.exists()]
+SITE = Path("book/_build/html")
 
 
-def build_book(
-    root: Path, parameters: Mapping[str, Any], only: Sequence[str] = (), workers: int = 1
-) -> Path:
-    """Execute the notebooks and build the site, with warnings as errors. Returns its front page.
-
-    Args:
-        parameters: Each goes to the notebooks that declare it.
-        only: Execute just these, and those that have no output yet.
-    """
-    book, site = root / "book", root / "book" / "_build" / "html"
-    named = [Notebook.named(name, root / "notebooks") for name in only]
+def build_book(root: Path, executed: Mapping[str, NotebookNode]) -> Path:
+    """Build the site, with warnings as errors. Returns its front page."""
+    book, site = root / "book", root / SITE
     site.parent.mkdir(exist_ok=True)
-    with FileLock(site.parent / ".lock"):
-        outputs = {n: book / f"{n.name}.ipynb" for n in notebooks_of(root)}
-        chosen = [n for n, path in outputs.items() if not only or n in named or not path.exists()]
-        shutil.rmtree(site, ignore_errors=True)  # so that a failure leaves no stale page
-        for notebook in chosen:
-            outputs[notebook].unlink(missing_ok=True)
-        jobs = [(n, {k: v for k, v in parameters.items() if k in n.parameters}) for n in chosen]
-        _execute_into(book, jobs, workers)
-        if not _sphinx(book, site, book / "_toc.yml", warningiserror=True, keep_going=True):
-            raise ValueError("the book has the faults listed above")
+    with FileLock(site.parent / ".lock"), tempfile.TemporaryDirectory(dir=site.parent) as scratch:
+        for notebook in notebooks_of(root):
+            save(as_page(notebook, executed[notebook.name]), book / f"{notebook.name}.ipynb")
+        new = Path(scratch) / "html"
+        if not _sphinx(book, new, warningiserror=True, keep_going=True):
+            raise ValueError("the book has the faults listed above, and was not replaced")
+        if site.exists():
+            site.rename(new.with_name("old"))
+        new.rename(site)
     return site / "index.html"
 
 
@@ -55,43 +45,64 @@ def build_page(root: Path, name: str, parameters: Mapping[str, Any], folder: Pat
     notebook = Notebook.named(name, root / "notebooks")
     parameters = understood(parameters, notebook.parameters)
     output, page = folder / f"{notebook.name}.ipynb", folder / "html" / f"{notebook.name}.html"
-    for stale in (output, page):
-        stale.unlink(missing_ok=True)
-    _execute_into(folder, [(notebook, parameters)], workers=1)
+    page.parent.mkdir(parents=True, exist_ok=True)  # an unwritable folder fails before the work
     with tempfile.TemporaryDirectory() as scratch:
-        source = Path(scratch) / "book"
+        source, new = Path(scratch) / "book", Path(scratch) / "html"
         shutil.copytree(root / "book" / "_static", source / "_static")
-        for path in (output, root / "book" / "_config.yml", *(root / "book").glob("*.bib")):
+        for path in (root / "book" / "_config.yml", *(root / "book").glob("*.bib")):
             shutil.copy(path, source)
         (source / "bibliography.md").write_text("# Bibliography\n\n```{bibliography}\n```\n")
-        toc = source / "_toc.yml"
-        toc.write_text(f"format: jb-book\nroot: {notebook.name}\nchapters: [file: bibliography]\n")
-        # Links to the book's other pages have no target here, and become plain text.
-        unlinked = {"suppress_warnings": ["myst.xref_missing", "ref"]}
-        if not _sphinx(source, page.parent, toc, overrides=unlinked):
-            raise ValueError(f"{output} is written, but could not be rendered")
+        toc = f"format: jb-book\nroot: {notebook.name}\nchapters: [file: bibliography]\n"
+        (source / "_toc.yml").write_text(toc)
+
+        def keep(_: Notebook, executed: NotebookNode) -> None:
+            save(as_page(notebook, executed, reexecuted=True), source / output.name)
+
+        execute_all({notebook: parameters}, keep)
+        if not _sphinx(source, new, overrides={"suppress_warnings": ["myst.xref_missing", "ref"]}):
+            raise ValueError(f"{notebook.path.name} ran, but could not be rendered")
+        _link_to_book(new / page.name, root / SITE, page.parent)
+        if notebook.name != "index":  # Sphinx's redirect would replace a re-executed front page
+            (new / "index.html").unlink(missing_ok=True)
+        shutil.copytree(new, page.parent, dirs_exist_ok=True)
+        shutil.copy(source / output.name, output)
     return page
 
 
-def _execute_into(
-    folder: Path, jobs: Sequence[tuple[Notebook, Mapping[str, Any]]], workers: int
-) -> None:
-    failures = []
-    for notebook, outcome in execute_all(jobs, workers).items():
-        if isinstance(outcome, FailedNotebookError):
-            failures.append(str(outcome))
+def _link_to_book(page: Path, site: Path, folder: Path) -> None:
+    """Point links that leave the page at the built book, or make them plain text.
+
+    MyST writes a link that it cannot resolve as `#methods.ipynb#odin` or `#table-8`.
+    """
+    soup = BeautifulSoup(page.read_bytes(), "html.parser")
+    book = {p: p.read_text(encoding="utf-8") for p in sorted(site.rglob("*.html"))}
+    for link in soup.select("article a[href]"):
+        href = unquote(str(link["href"]))
+        scheme, _, path, _, anchor = urlsplit(href)
+        if scheme or (
+            (page.parent / path).is_file() if path else soup.find(id=anchor) or not anchor
+        ):
+            continue
+        name, _, anchor = href.removeprefix("#").partition("#")
+        if Path(name).suffix in (".ipynb", ".md", ".html"):
+            targets = [p for p in book if p == site / Path(name).with_suffix(".html")]
         else:
-            text = nbformat.writes(as_page(notebook, outcome))
-            write_bytes(folder / f"{notebook.name}.ipynb", text.encode())
-    if failures:
-        raise FailedNotebookError("\n".join(sorted(failures)))
+            anchor, targets = name, [p for p in book if f'id="{name}"' in book[p]]
+        if targets:
+            known = f'id="{anchor}"' in book[targets[0]]
+            link["href"] = quote(os.path.relpath(targets[0], folder)) + f"#{anchor}" * known
+        else:
+            link.unwrap()
+    page.write_text(str(soup), encoding="utf-8")
 
 
 def _sphinx(
-    source: Path, site: Path, toc: Path, overrides: Mapping[str, Any] | None = None, **options: Any
+    source: Path, site: Path, overrides: Mapping[str, Any] | None = None, **options: Any
 ) -> bool:
+    """Sphinx's caches and MyST-NB's scratch copies are left beside `site`."""
+    toc = source / "_toc.yml"
     required = {"external_toc_path": toc.as_posix(), "latex_individualpages": False}
-    with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings():
+    with warnings.catch_warnings():
         # This extension inspects every live object, and so touches torch's deprecated ones.
         warnings.filterwarnings("ignore", category=FutureWarning, module="sphinx_external_toc")
         status = build_sphinx(
@@ -100,11 +111,9 @@ def _sphinx(
             noconfig=True,
             path_config=source / "_config.yml",
             confoverrides={**required, **(overrides or {})},
-            doctreedir=cache,
             quiet=True,
             **options,
         )
-    shutil.rmtree(site.parent / "jupyter_execute", ignore_errors=True)  # MyST-NB's scratch copies
     if isinstance(status, KeyboardInterrupt):
         raise status
     return status == 0

@@ -1,26 +1,28 @@
 """Executing notebooks with papermill, side by side, in this interpreter."""
 
-import os
-import signal
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import jupytext
+import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
+from sphinx_external_toc.parsing import parse_toc_yaml
 
+from oodpaper.base.storage import write_bytes
+from oodpaper.book.kernels import Kernel
 from oodpaper.book.parameters import Parameter, declared_in, understood
+from oodpaper.study import Pool
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_MOST_KERNELS = 8  # each holds its own copy of the data when it reads runs
 
 
 class FailedNotebookError(ValueError):
@@ -53,6 +55,11 @@ class Notebook:
         cells = [cell for cell in self.read().cells if "parameters" in tags(cell)]
         return declared_in(cells[0].source) if cells else {}
 
+    @cached_property
+    def is_reader(self) -> bool:
+        """Whether it shows what the other notebooks have recorded."""
+        return any("reads-pages" in tags(cell) for cell in self.read().cells)
+
     def execute(self, parameters: Mapping[str, Any]) -> NotebookNode:
         """Progress goes to our standard error. Nothing is written: a failure leaves no output."""
         try:
@@ -63,7 +70,7 @@ class Notebook:
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 start_timeout=300,
-                kernel_manager_class=_Kernel,
+                kernel_manager_class=Kernel,
                 extra_arguments=["--log-level=CRITICAL"],  # a normal shutdown can log an error
             )
         except papermill.PapermillExecutionError as error:
@@ -89,43 +96,44 @@ def tags(cell: NotebookNode) -> list[str]:
     return cell.metadata.get("tags", [])
 
 
-def execute_all(
-    jobs: Sequence[tuple[Notebook, Mapping[str, Any]]], workers: int
-) -> dict[Notebook, NotebookNode | FailedNotebookError]:
-    """Each notebook's output, or why it has none. Ctrl-C stops every kernel."""
+def notebooks_of(root: Path) -> list[Notebook]:
+    """Those that the table of contents lists, in its order."""
+    pages = parse_toc_yaml(root / "book" / "_toc.yml")
+    paths = [root / "notebooks" / f"{page}.py" for page in pages]
+    return [Notebook(path) for path in paths if path.exists()]
 
-    def attempt(notebook: Notebook, parameters: Mapping[str, Any]) -> Any:
+
+def save(notebook: NotebookNode, path: Path) -> None:
+    write_bytes(path, nbformat.writes(notebook).encode())
+
+
+def default_workers() -> int:
+    return min(_MOST_KERNELS, Pool("cpu").side_by_side)
+
+
+def execute_all(
+    jobs: Mapping[Notebook, Mapping[str, Any]],
+    keep: Callable[[Notebook, NotebookNode], None],
+    workers: int = 1,
+) -> None:
+    """Hand each notebook's output to `keep`, then raise all failures. Ctrl-C stops every kernel."""
+
+    def attempt(notebook: Notebook, parameters: Mapping[str, Any]) -> str | None:
         start = time.monotonic()
         try:
-            output = notebook.execute(parameters)
+            keep(notebook, notebook.execute(parameters))
         except FailedNotebookError as error:
-            return error
+            return str(error)
         print(f"  {notebook.name:<28}{time.monotonic() - start:>5.0f} s", flush=True)
-        return output
+        return None
 
     with ThreadPoolExecutor(workers) as threads:
-        futures = {threads.submit(attempt, *job): job[0] for job in jobs}
+        futures = [threads.submit(attempt, *job) for job in jobs.items()]
         try:
-            return {futures[future]: future.result() for future in as_completed(futures)}
+            failures = [failure for f in as_completed(futures) if (failure := f.result())]
         except BaseException:
             threads.shutdown(wait=False, cancel_futures=True)
-            _Kernel.stop_all()
+            Kernel.stop_all()
             raise
-
-
-class _Kernel(AsyncKernelManager):
-    """ipykernel in this interpreter, whatever kernels the user has installed under its name."""
-
-    started: ClassVar[list["_Kernel"]] = []
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-        self.started.append(self)
-
-    @classmethod
-    def stop_all(cls) -> None:
-        """A kernel leads its own process group, which the terminal's Ctrl-C does not reach."""
-        for kernel in cls.started:
-            process = getattr(kernel.provisioner, "process", None)
-            if process and process.poll() is None:
-                os.killpg(process.pid, signal.SIGTERM)
+    if failures:
+        raise FailedNotebookError("\n".join(sorted(failures)))

@@ -1,40 +1,78 @@
-"""From an executed notebook to a page that opens with its answer and ends with its code."""
+"""From an executed notebook to a page that opens with its answer and ends with its parameters."""
 
 import json
+import re
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 from nbformat import NotebookNode
-from nbformat.v4 import new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from oodpaper.book.execute import Notebook, tags
 
-_SHOWN_AT_THE_END = {"parameters", "injected-parameters", "experiment"}
+_UNFOLDED = {"show-input", "experiment", "remove-input", "hide-input"}
 _WHICH_PROFILE = (
     "This uses your own runs of the `paper` profile if you have a CUDA GPU, and of `demo` if not. "
-    "`PROFILE=cpu` chooses another. "
+    "`PROFILE=cpu` or `PROFILE=deep` chooses another. "
 )
 
 
-def as_page(notebook: Notebook, executed: NotebookNode) -> NotebookNode:
-    """Apply the tags that `oodpaper.book` lists. The cells keep their order, so it still runs."""
-    code_cells = [cell for cell in executed.cells if cell.cell_type == "code"]
-    experiment = [cell.source for cell in code_cells if "experiment" in tags(cell)]
-    for cell in code_cells:
-        if _SHOWN_AT_THE_END & set(tags(cell)):
+def outputs_of(notebook: NotebookNode) -> list[NotebookNode]:
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def record_of(output: NotebookNode) -> dict[str, Any]:
+    """What `show` has attached to an output; empty if nothing."""
+    return output.get("metadata", {}).get("oodpaper", {})
+
+
+def title_of(notebook: NotebookNode) -> str | None:
+    text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    return heading[1].strip() if (heading := re.search(r"^# (.+)", text, re.MULTILINE)) else None
+
+
+def as_page(notebook: Notebook, executed: NotebookNode, reexecuted: bool = False) -> NotebookNode:
+    """Apply the tags that `oodpaper.book` lists. The code keeps its order, so it still runs."""
+    page, given = deepcopy(executed), executed.metadata.papermill.parameters
+    opening = [new_markdown_cell(_what_changed(notebook, given))] if reexecuted else []
+    for cell in page.cells:
+        if cell.cell_type != "code":
+            continue
+        cell.outputs = [o for o in cell.outputs if record_of(o).get("kind") != "readme"]
+        if {"parameters", "injected-parameters"} & set(tags(cell)):
             cell.metadata["tags"] = [*tags(cell), "remove-cell"]
-        elif not {"show-input", "remove-input", "hide-input"} & set(tags(cell)):
+        elif not _UNFOLDED & set(tags(cell)):
             cell.metadata["tags"] = [*tags(cell), "hide-input"]
-        for output in cell.outputs:  # MyST-NB reads a picture's description from its cell
+        if "answer" in tags(cell):
+            # Not empty, because executing the notebook again would skip it and keep its outputs.
+            moved = new_code_cell("# The output of a later cell, tagged `answer`.")
+            moved.outputs, cell.outputs, moved.metadata["tags"] = cell.outputs, [], ["remove-input"]
+            opening.append(moved)
+    first = next((n + 1 for n, cell in enumerate(page.cells) if cell.cell_type == "markdown"), 0)
+    page.cells[first:first] = opening
+    for cell in page.cells:
+        for output in cell.get(
+            "outputs", []
+        ):  # MyST-NB reads a picture's description from its cell
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
     if notebook.parameters:
-        given = executed.metadata.papermill.parameters
-        executed.cells.append(new_markdown_cell(_how_to_run(notebook, given, experiment)))
-    return executed
+        page.cells.append(new_markdown_cell(_how_to_run(notebook, given)))
+    return page
 
 
-def _how_to_run(notebook: Notebook, given: Mapping[str, Any], experiment: list[str]) -> str:
+def _what_changed(notebook: Notebook, given: Mapping[str, Any]) -> str:
+    changes = [
+        f"`{name}` = {_typed(given[name])} (by default {_typed(default)})"
+        for name, (default, _) in notebook.parameters.items()
+        if given.get(name, default) != default
+    ]
+    how = ", ".join(changes) or "every parameter at its default"
+    return f":::{{div}} changed\n**Re-executed** with {how}.\n:::"
+
+
+def _how_to_run(notebook: Notebook, given: Mapping[str, Any]) -> str:
     scale = _WHICH_PROFILE if "profile" in notebook.parameters else ""
     lines = [
         "## Run it yourself",
@@ -52,9 +90,6 @@ def _how_to_run(notebook: Notebook, given: Mapping[str, Any], experiment: list[s
             ]
         ),
     ]
-    if experiment:
-        code = "\n\n".join(experiment)
-        lines += ["This is the code that states the experiment.", f"```python\n{code}\n```"]
     return "\n\n".join(lines)
 
 

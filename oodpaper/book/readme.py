@@ -1,33 +1,30 @@
-"""The README's findings, which are the front page's and come from the committed rows."""
+"""The README's findings and picture, which are those of the executed front page."""
 
-from oodpaper.book import beyond, findings
-from oodpaper.book.scale import Scale
-from oodpaper.study import open_results
+import base64
+
+from nbformat import NotebookNode
+
+from oodpaper.book.pages import outputs_of, record_of
 
 START, END = "<!-- `oodpaper headline` writes from here -->", "<!-- to here -->"
 
 
-def with_findings(readme: str, profile: str | None = None) -> str:
+def with_findings(readme: str, index: NotebookNode) -> str:
     before, start, rest = readme.partition(START)
     _, end, after = rest.partition(END)
     if not end:
         raise ValueError(f"README.md must have the lines {START} and {END} around its findings")
-    return "\n\n".join([before + start, *_paragraphs(profile), end + after])
+    texts = [
+        r["text"].strip() for r in map(record_of, outputs_of(index)) if r.get("kind") == "readme"
+    ]
+    if not texts:
+        raise ValueError("notebooks/index.py has recorded no text for the README")
+    return "\n\n".join([before + start, *texts, end + after])
 
 
-def _paragraphs(profile: str | None) -> list[str]:
-    results = open_results(profile, "committed")
-    scale, rows = Scale(results), findings.main_rows(results)
-    tally = findings.tally(findings.examine(results, rows), scale)
-    further = [
-        f"- **{finding.question}** {finding.headline}"
-        + (f" <sub>Scale: {finding.scale}.</sub>" if finding.scale else "")
-        for finding in beyond.findings(profile)
-    ]
-    return [
-        "Is one detector the best?",
-        findings.main_answer(rows),
-        f"{tally} {scale.stamp}",
-        "The book's second part goes beyond the paper.",
-        "\n".join(further),
-    ]
+def picture(index: NotebookNode) -> bytes:
+    """The first figure, as a PNG."""
+    for output in outputs_of(index):
+        if png := output.get("data", {}).get("image/png"):
+            return base64.b64decode(png)
+    raise ValueError("notebooks/index.py shows no figure for the README")

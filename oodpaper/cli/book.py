@@ -3,15 +3,14 @@
 import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from oodpaper.base.checks import check_count
 from oodpaper.base.folders import project_root
-from oodpaper.base.storage import atomic_write, write_bytes
-from oodpaper.study import PROFILES, Pool, open_results
-
-_MOST_KERNELS = 8  # each holds its own copy of torch, and of the data when it reads runs
+from oodpaper.base.storage import write_bytes
+from oodpaper.study import PROFILES
 
 
 def add_commands(commands: Any) -> None:
@@ -28,6 +27,7 @@ def add_commands(commands: Any) -> None:
     option("--workers", type=int, help="notebooks side by side; default: one per core")
 
     option = parsers["notebook"].add_argument
+    parsers["notebook"].parse_known_args = partial(_in_any_order, parsers["notebook"])
     option("name", help="a file of notebooks/, such as low_data")
     option("assignments", nargs="*", metavar="name=value", help="such as seeds=[0,1]")
     option("--params", default="", help='the same in one string: "fraction=0.05 seeds=[0,1]"')
@@ -43,14 +43,16 @@ def book(options: argparse.Namespace) -> None:
     """Execute the notebooks and build the book, by default from the committed rows."""
     with _book_extra():
         from oodpaper.book.build import build_book
+        from oodpaper.book.execute import default_workers
+        from oodpaper.book.executed import execute_book
 
-    default = min(_MOST_KERNELS, Pool("cpu").side_by_side)
-    workers = default if options.workers is None else options.workers
+    workers = default_workers() if options.workers is None else options.workers
     check_count("--workers", workers)
-    parameters = {"source": options.source} | _profile(options)
+    root = _checkout()
     origin = "the committed rows" if options.source == "committed" else "your runs"
-    print(f"Executing the notebooks on {origin}, {workers} at a time.", flush=True)
-    print(f"The book is at {build_book(_checkout(), parameters, options.only, workers).as_uri()}")
+    print(f"Executing what is out of date, on {origin}, {workers} at a time.", flush=True)
+    executed = execute_book(options.profile, options.source, only=options.only, workers=workers)
+    print(f"The book is at {build_book(root, executed).as_uri()}")
 
 
 def notebook(options: argparse.Namespace) -> None:
@@ -61,13 +63,15 @@ def notebook(options: argparse.Namespace) -> None:
         from oodpaper.book.parameters import split_assignments
 
     root = _checkout()
-    parameters = split_assignments(" ".join([*options.assignments, options.params]))
+    words = [options.name, *options.assignments]
+    name = words.pop(next((n for n, word in enumerate(words) if "=" not in word), 0))
+    parameters = split_assignments(" ".join([*words, options.params]))
     if options.profile and parameters.get("profile", options.profile) != options.profile:
         raise ValueError(f"two profiles are given: {options.profile} and {parameters['profile']}")
-    if "profile" in Notebook.named(options.name, root / "notebooks").parameters:
-        parameters |= _profile(options)
+    if "profile" in Notebook.named(name, root / "notebooks").parameters and options.profile:
+        parameters["profile"] = options.profile
     folder = (options.output or root / "reexecuted").expanduser().absolute()
-    page = build_page(root, options.name, parameters, folder)
+    page = build_page(root, name, parameters, folder)
     print(f"The notebook is at {folder / page.with_suffix('.ipynb').name}")
     print(f"Its page is at {page.as_uri()}")
 
@@ -75,27 +79,28 @@ def notebook(options: argparse.Namespace) -> None:
 def headline(options: argparse.Namespace) -> None:
     """Rewrite the README's figure and findings from the committed rows, and list the verdicts."""
     with _book_extra():
-        from oodpaper.book import Scale, findings, readme
+        from oodpaper.book import readme
+        from oodpaper.book.executed import execute_book, records_in
 
-    results = open_results(options.profile, "committed")
-    scale, rows = Scale(results), findings.main_rows(results)
-    path = (options.output or _checkout() / "book" / "headline.png").expanduser()
-    with atomic_write(path) as file:
-        findings.headline_figure(rows, scale).savefig(file, format="png")
+    root = _checkout()
+    executed = execute_book(options.profile, "committed")
+    picture = readme.picture(executed["index"])
     if options.output is None:
-        page = _checkout() / "README.md"
-        text = readme.with_findings(page.read_text(encoding="utf-8"), options.profile)
+        page = root / "README.md"
+        text = readme.with_findings(page.read_text(encoding="utf-8"), executed["index"])
         write_bytes(page, text.encode())
-    evidence = findings.examine(results, rows)
-    print(scale.stamp, findings.main_answer(rows), findings.tally(evidence, scale), sep="\n")
-    for claim, ours in evidence.items():
-        print(f"{claim.statement} [{claim.verdict(ours, scale.reach)}]")
-        print(f"    {findings.agreement(ours)}. {ours.text}")
+    path = (options.output or root / "book" / "headline.png").expanduser()
+    write_bytes(path, picture)
+    for record in records_in(executed):
+        if record["kind"] == "claim":
+            print(f"{record['statement']} [{record['verdict']}]\n    {record['text']}")
     print(f"The figure is at {path}")
 
 
-def _profile(options: argparse.Namespace) -> dict[str, str]:
-    return {"profile": options.profile} if options.profile else {}
+def _in_any_order(parser: argparse.ArgumentParser, *arguments: Any) -> Any:
+    """Lets words follow an option. argparse does so only for a command with no subcommands."""
+    del parser.parse_known_args  # which the next line calls
+    return parser.parse_known_intermixed_args(*arguments)
 
 
 def _checkout() -> Path:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oodpaper.book.build import notebooks_of
+from oodpaper.book.execute import notebooks_of
 from oodpaper.book.parameters import declared_in, listed, split_assignments, understood
 from tests.tiny_study import ROOT
 

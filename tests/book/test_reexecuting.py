@@ -3,7 +3,6 @@
 import base64
 import io
 import re
-import shutil
 import subprocess
 import sys
 
@@ -11,8 +10,15 @@ import jupytext
 import nbformat
 import pandas as pd
 import pytest
+from nbclient import NotebookClient
 
+from oodpaper.book import readme
+from oodpaper.book.execute import Notebook, tags
+from oodpaper.book.executed import execute_book, records, records_in
+from oodpaper.book.kernels import Kernel
+from oodpaper.book.pages import as_page, record_of
 from oodpaper.cli.main import main
+from tests.small_book import SmallBook
 from tests.tiny_study import ROOT
 
 
@@ -50,32 +56,150 @@ def test_a_mistyped_command_keeps_the_last_page(arguments, message, tmp_path, ca
 
 
 @pytest.fixture
-def small_book(tmp_path, monkeypatch):
-    """Writes the one notebook of a book."""
-    for folder in ("book", "notebooks"):
-        (tmp_path / folder).mkdir()
-    for path in [ROOT / "book" / "_config.yml", *ROOT.glob("book/*.bib")]:
-        shutil.copy(path, tmp_path / "book")
-    (tmp_path / "book" / "_toc.yml").write_text("format: jb-book\nroot: index\n")
+def book(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return (tmp_path / "notebooks" / "index.py").write_text
+    return SmallBook(tmp_path)
 
 
-def test_a_failed_notebook_leaves_no_stale_page(small_book, tmp_path, capsys):
-    small_book("# %%\n1 / 0\n")
-    stale = [tmp_path / "book" / "index.ipynb", tmp_path / "book/_build/html/index.html"]
-    for path in stale:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("an earlier build")
-    assert main(["book"]) == 1
-    assert "ZeroDivisionError" in capsys.readouterr().err
-    assert not any(path.exists() for path in stale)
+def answers(found):
+    return [(r["page"], r["page_title"], r["text"]) for r in found if r["kind"] == "answer"]
 
 
-def test_a_warning_fails_the_build(small_book, capsys):
-    small_book("# %% [markdown]\n# # A title\n#\n# [A link](absent.ipynb)\n")
-    assert main(["book"]) == 1
-    assert "absent.ipynb" in capsys.readouterr().err
+def test_only_what_is_stale_is_executed(book, capsys, monkeypatch):
+    def executed(**options):
+        execute_book(workers=1, **options)
+        return [line.split()[0] for line in capsys.readouterr().out.splitlines()]
+
+    assert executed() == ["first", "second", "index"]
+    assert executed() == []
+    book.append("first", "# %%\nrecord('answer', text='edited')")
+    assert executed() == ["first", "index"]
+    assert "edited" in nbformat.writes(execute_book()["index"])
+
+    book.append("first", "# a comment")
+    assert executed(only=["second"]) == ["second"]
+    assert executed() == ["first", "index"]
+
+    book.write("book/results/rows.csv", "1")
+    assert executed(readers=False) == ["first", "second"]
+    book.write("package/module.py", "")
+    monkeypatch.setattr("oodpaper.__file__", str(book.root / "package" / "__init__.py"))
+    assert executed(readers=False) == ["first", "second"]
+
+
+def test_pages_from_runs_follow_the_runs(book, monkeypatch):
+    monkeypatch.setenv("OODPAPER_RUNS", str(book.root / "runs"))
+    book.append("first", "# %%\nrecord('answer', text=open('runs/score').read())")
+    for score in ("1", "2"):
+        book.write("runs/score", score)
+        assert ("first", "First", score) in answers(records("demo", "runs"))
+
+
+def test_a_reader_alone_executes_the_others_with_its_own_parameters(book):
+    execute_book("cpu")
+    parameters = {"profile": "demo", "source": "committed"}
+    shown = nbformat.writes(Notebook(book.root / "notebooks" / "index.py").execute(parameters))
+    assert "first on demo committed" in shown and "on cpu" not in shown
+    assert answers(records("cpu", "committed")) == [
+        ("first", "First", "first on cpu committed"),
+        ("second", "Second", "second on cpu committed"),
+    ]
+    assert not list(book.root.glob("book/*.ipynb")) and not book.site.exists()
+
+
+def test_a_reader_without_its_tag_is_refused(book):
+    book.append("first", "# %%\nfrom oodpaper.book.executed import records\nrecords(None, source)")
+    with pytest.raises(ValueError, match="first.py: .*reads-pages"):
+        execute_book()
+
+
+def test_no_state_passes_between_notebooks(book):
+    for name in ("first", "second"):
+        book.append(name, LEAKY)
+    execute_book(workers=1, readers=False)
+
+
+LEAKY = """# %%
+import os, matplotlib.pyplot, torch
+assert "leak" not in [*globals(), *os.environ, *vars(torch)]
+assert matplotlib.rcParams["font.size"] != 99 and "inline" in matplotlib.get_backend()
+leak = os.environ["leak"] = torch.leak = "yes"
+matplotlib.rcParams["font.size"] = 99
+"""
+
+
+def test_a_kernel_that_dies_is_reported(book):
+    book.append("first", "# %%\nimport os\nos._exit(1)")
+    with pytest.raises(ValueError, match="first.py: its kernel died"):
+        execute_book()
+
+
+def test_an_answer_opens_its_page_and_the_notebook_still_runs(book):
+    notebook = Notebook(book.root / "notebooks" / "first.py")
+    page = as_page(notebook, notebook.execute({}))
+    nbformat.validate(page)
+    answer, code = page.cells[1], next(cell for cell in page.cells if "answer" in tags(cell))
+    assert record_of(answer.outputs[0])["kind"] == "answer" and "remove-input" in tags(answer)
+    assert code.outputs == [] and "hide-input" in tags(code)
+    assert [tags(cell) for cell in page.cells if "experiment" in tags(cell)] == [["experiment"]]
+
+    again = NotebookClient(page, kernel_manager_class=Kernel).execute()
+    assert len(answers(records_in({"first": again}))) == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("# %%\n1 / 0", "ZeroDivisionError"),
+        ("# %% [markdown]\n# [A](absent.ipynb)", "absent.ipynb"),
+    ],
+)
+def test_a_failed_build_says_so_and_keeps_the_last_site(book, capsys, fault, message):
+    book.write("book/_build/html/index.html", "an earlier build")
+    book.append("first", fault)
+    for _ in range(2):  # nothing that the first attempt keeps may hide the fault
+        assert main(["book"]) == 1
+        assert message in capsys.readouterr().err
+    assert (book.site / "index.html").read_text() == "an earlier build"
+
+
+def test_a_failed_run_keeps_the_last_page(book, capsys):
+    last = ["reexecuted/first.ipynb", "reexecuted/html/first.html"]
+    for path in last:
+        book.write(path, "the last run")
+    book.append("first", "# %%\nraise ValueError('an impossible value')")
+    assert main(["notebook", "first"]) == 1
+    assert "an impossible value" in capsys.readouterr().err
+    assert [(book.root / path).read_text() for path in last] == ["the last run"] * 2
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "first --profile cpu seeds=[0] source=committed",
+        "first seeds=[0] --profile cpu source=committed",
+        "--profile cpu seeds=[0] first source=committed",
+        "seeds=[0] source=committed first --profile cpu",
+        "first --params seeds=[0] source = committed --profile cpu",
+    ],
+)
+def test_the_words_of_the_command_come_in_any_order(book, monkeypatch, words):
+    calls = []
+    monkeypatch.setattr("oodpaper.book.build.build_page", lambda *a: calls.append(a) or book.site)
+    assert main(["notebook", *words.split()]) == 0
+    assert calls[0][1:3] == ("first", {"profile": "cpu", "seeds": "[0]", "source": "committed"})
+
+
+def test_headline_copies_from_the_front_page(book, capsys):
+    book.write("README.md", f"Before\n{readme.START}\nold\n{readme.END}\nAfter")
+    assert main(["headline", "--profile", "cpu", "--output", "only.png"]) == 0
+    assert "old" in (book.root / "README.md").read_text()
+    assert main(["headline", "--profile", "cpu"]) == 0
+    new = f"Before\n{readme.START}\n\nfirst on cpu committed\n\n{readme.END}\nAfter"
+    assert (book.root / "README.md").read_text() == new
+    for picture in ("only.png", "book/headline.png"):
+        assert (book.root / picture).read_bytes().startswith(b"\x89PNG")
+    assert "A claim [differs]" in capsys.readouterr().out
 
 
 def papermill(tmp_path, *parameters):
