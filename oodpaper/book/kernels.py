@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from types import ModuleType
 from typing import Any, ClassVar
 
 from jupyter_client.kernelspec import KernelSpecManager
@@ -54,6 +55,7 @@ class Kernel(AsyncKernelManager):
 class _Forking(LocalProvisioner):
     async def launch_kernel(self, cmd: list[str], **options: Any) -> Any:
         multiprocessing.set_forkserver_preload(_SLOW_TO_IMPORT)
+        os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # or ipykernel's import warns
         fork: Any = _Fork(target=_serve, args=(cmd[cmd.index("-f") :], options["env"]))
         fork.start()
         self.process, self.pid, self.pgid = fork, fork.pid, fork.pid
@@ -64,10 +66,19 @@ class _Fork(multiprocessing.context.ForkServerProcess):
     """With as much of `Popen`'s interface as `LocalProvisioner` uses."""
 
     stdin = stdout = stderr = None
-    _polling = threading.Lock()  # the exit code is read from a pipe, which gives it only once
+    _lock = threading.Lock()  # both methods read exit codes from pipes, which give them only once
+
+    def start(self) -> None:
+        with self._lock:
+            # Hidden, because multiprocessing would run the caller's script again in the fork.
+            main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main
 
     def poll(self) -> int | None:
-        with self._polling:
+        with self._lock:
             return self.exitcode
 
     wait = poll  # it is called only once the process has ended

@@ -3,12 +3,14 @@
 import base64
 import io
 import re
+import signal
 import subprocess
 import sys
 
 import jupytext
 import nbformat
 import pandas as pd
+import psutil
 import pytest
 from nbclient import NotebookClient
 
@@ -132,6 +134,20 @@ def test_a_kernel_that_dies_is_reported(book):
     book.append("first", "# %%\nimport os\nos._exit(1)")
     with pytest.raises(ValueError, match="first.py: its kernel died"):
         execute_book()
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_kernel_ends_with_the_script_that_started_it(book, how):
+    book.append(
+        "first",
+        "# %%\nimport os, sys, time\nprint(os.getpid(), file=sys.stderr, flush=True)\ntime.sleep(600)",
+    )
+    book.write("script.py", "from oodpaper.book.executed import execute_book\nexecute_book()")
+    with subprocess.Popen([sys.executable, "script.py"], stderr=subprocess.PIPE) as script:
+        kernel = psutil.Process(int(script.stderr.readline()))
+        script.send_signal(how)
+        script.communicate(timeout=60)  # the kernel holds the pipe open for as long as it lives
+    assert psutil.wait_procs([kernel], timeout=60)[1] == [] or kernel.status() == "zombie"
 
 
 def test_an_answer_opens_its_page_and_the_notebook_still_runs(book):
