@@ -13,17 +13,32 @@ execute:
 parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath]
 
+latex:
+  use_jupyterbook_latex: false
+
 sphinx:
-  extra_extensions:
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
-    - sphinx-mathjax-offline
   recursive_update: true
   config:
+    # In full, to leave out Jupyter Book's sphinx_thebe, which logs an error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - oodpaper.book.lookup
+      - sphinx-mathjax-offline
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
     bibtex_reference_style: author_year
     bibtex_default_style: plain
     html_show_search_summary: false  # summaries need a request, which file:// refuses
     html_copy_source: false
+    html_context: {default_mode: auto}  # unset, the theme logs an error on a first visit
     html_theme_options:
       use_download_button: false
       use_fullscreen_button: false

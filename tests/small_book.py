@@ -38,6 +38,51 @@ from matplotlib import pyplot
 
 pyplot.plot([0, 1]);
 """
+GALLERY = r'''# %% [markdown]
+# See [a page](first.ipynb), [a label](#table-1) and [this page](#table-7).
+
+# %% tags=["experiment"]
+def box(name, text, label=""):
+    return {"text/markdown": f"{label}::::{{div}} {name}\n{text}\n::::"}
+
+def item(title, form="table"):
+    anchor = title.lower().replace(" ", "-").replace(".", "-")
+    shown = box(f"{form}-caption", f"**{title}.** A caption.", f"({anchor})=\n")
+    record("item", shown, title=title, anchor=anchor, caption="A caption.", form=form)
+
+def table(title, rows, columns, cell):
+    item(title)
+    head = "".join(f'<th scope="col" class="number">Set{n}</th>' for n in range(columns))
+    group = f'<th scope="rowgroup" colspan="{columns + 1}"><span>CIFAR-10 as ID</span></th>'
+    cells = "".join(cell.format(n / (columns - 1)) for n in range(columns))
+    label = '<th scope="row">Relative Mahalanobis <small>tuned</small></th>'
+    kinds = ["", "published continued"] * (rows // 2)
+    body = "".join(f'<tr class="{kind}">{label}{cells}</tr>' for kind in kinds)
+    html = f"""<div class="table-scroll" tabindex="0"><table class="result">
+    <thead><tr><th scope="col">Detector</th>{head}</tr></thead>
+    <tbody><tr class="heading">{group}</tr>{body}</tbody></table></div>
+    <div class="downloads"><a class="csv" href="data:,">Figures shown</a>
+    <a class="csv" href="data:,">Rows behind it</a><details class="columns">
+    <summary>Columns</summary><dl><dt>auroc</dt><dd>In percent.</dd></dl></details></div>"""
+    display({"text/html": html}, raw=True)
+
+# %% tags=["answer"]
+display(box("answer", "**No.** It depends."), box("scale", "Small networks."), raw=True)
+
+# %%
+for verdict in ("agrees", "differs", "not-tested"):
+    text = f'**[A claim](first.ipynb)** <span class="verdict {verdict}">{verdict}</span> Why.'
+    display(box("finding", text), raw=True)
+display(box("claim", text), box("dropped", "Left out."), raw=True)
+display(box("source", ":::{dropdown} Source\n```python\nx = 1\n```\n:::"), raw=True)
+
+# %%
+table("Table 10", 40, 14, '<td class="number">88.8<small>&nbsp;±1.0</small></td>')
+table("Table 7", 2, 2, '<td class="number"><strong>88.8</strong></td>')
+table("Regret", 4, 17, '<td class="number shaded" style="--shade: {}">8.8<small>a</small></td>')
+item("Figure 2", "figure")
+item("Table E.3")
+'''
 
 
 class SmallBook:
@@ -62,3 +107,12 @@ class SmallBook:
 
     def append(self, name, cells):
         self.write(f"notebooks/{name}.py", f"\n{cells}\n", "a")
+
+    def add_gallery(self):
+        """A page with each kind of markup that `show` makes, and a page of API entries."""
+        self.add("gallery", f"{HEAD.format(title='Gallery')}\n{GALLERY}")
+        self.add("list_of_items", (ROOT / "notebooks" / "list_of_items.py").read_text())
+        entries = "".join(f".. autoclass:: oodpaper.{n}\n" for n in ("Classifier", "MaxLogit"))
+        self.write("book/guide/reexecuting.md", f"# API\n\n```{{eval-rst}}\n{entries}```\n")
+        self.write("book/_toc.yml", "- file: guide/reexecuting\n", "a")
+        self.append("first", "# %% [markdown]\n# (table-1)=\n# ## Table 7 and Table 70, in words")

@@ -51,8 +51,9 @@ def build_page(root: Path, name: str, parameters: Mapping[str, Any], folder: Pat
         shutil.copytree(root / "book" / "_static", source / "_static")
         for path in (root / "book" / "_config.yml", *(root / "book").glob("*.bib")):
             shutil.copy(path, source)
-        (source / "bibliography.md").write_text("# Bibliography\n\n```{bibliography}\n```\n")
-        toc = f"format: jb-book\nroot: {notebook.name}\nchapters: [file: bibliography]\n"
+        cited = f"{notebook.name}-bibliography"  # the folder may hold other pages, with theirs
+        (source / f"{cited}.md").write_text("# Bibliography\n\n```{bibliography}\n```\n")
+        toc = f"format: jb-book\nroot: {notebook.name}\nchapters: [file: {cited}]\n"
         (source / "_toc.yml").write_text(toc)
 
         def keep(_: Notebook, executed: NotebookNode) -> None:

@@ -1,10 +1,14 @@
-"""The built book in Chromium, from file://. `make all` or `make book` builds it."""
+"""The built book in Chromium, from file://. `make all` or `make book` builds it.
+
+What needs known content is tested on a small book, which is built here.
+"""
 
 import json
 import shutil
+from contextlib import chdir
 from functools import cache
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
@@ -12,6 +16,9 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 from sphinx_external_toc.parsing import parse_toc_yaml
+
+from oodpaper.cli.main import main
+from tests.small_book import SmallBook
 
 BOOK = Path(__file__).parents[2] / "book"
 SITE = BOOK / "_build" / "html"
@@ -48,6 +55,25 @@ return [...document.querySelectorAll("article :is(p, td, th, small, .verdict)")]
     return Math.max(ratio, 1 / ratio) < 3;
 }).slice(0, 1).map(node => `faint: ${node.textContent} in ${arguments[0]}`);
 """
+TABLES = """
+const faults = [];
+for (const box of document.querySelectorAll(".table-scroll")) {
+    box.scrollTo(0, 0);
+    for (let n = 0; n < 3; n++) await new Promise(requestAnimationFrame);
+    const wide = box.scrollWidth > box.clientWidth + 1, frame = box.parentElement;
+    const shadow = getComputedStyle(frame, "::after").boxShadow.includes("inset");
+    const hint = getComputedStyle(frame, "::before").content.length > '"none"'.length;
+    if ((wide || box.scrollHeight > box.clientHeight + 1) !== (shadow && hint)) faults.push("sign");
+    box.scrollTo(box.scrollWidth, box.scrollHeight);
+    const view = box.getBoundingClientRect();
+    const all = kind => [...box.querySelectorAll(kind)].map(n => n.getBoundingClientRect());
+    if (view.height > innerHeight || all("thead")[0].top < view.top - 1) faults.push("header");
+    const labels = all("th[scope=row], .heading span");
+    if (labels.some(edges => edges.left < view.left - 1)) faults.push("labels");
+    if (wide && all("th[scope=row]").some(e => e.width > 0.6 * view.width)) faults.push("covered");
+}
+return faults;
+"""
 TOO_WIDE = """
 const page = document.documentElement, column = document.querySelector(".bd-article-container");
 return [page, column].some(box => box && box.scrollWidth > box.clientWidth + 1);
@@ -62,7 +88,7 @@ def browser():
     for switch in ["headless", "no-sandbox", "disable-dev-shm-usage", "disable-gpu"]:
         options.add_argument(f"--{switch}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")  # a request is logged, not sent
-    options.set_capability("goog:loggingPrefs", {"performance": "ALL"})
+    options.set_capability("goog:loggingPrefs", {"performance": "ALL", "browser": "SEVERE"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         yield chrome
 
@@ -74,13 +100,26 @@ def site():
     return SITE
 
 
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """Built, with one page re-executed before there was a book and after."""
+    book = SmallBook(tmp_path_factory.mktemp("small"))
+    book.add_gallery()
+    with chdir(book.root):
+        assert main(["notebook", "gallery", "--output", "before"]) == 0
+        assert main(["book"]) == 0
+        assert main(["notebook", "gallery", "seeds=[41]"]) == 0
+    return book
+
+
 def resize(browser, width):
     screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
 
 
 def visit(browser, address):
-    browser.get_log("performance")
+    for log in ("performance", "browser"):
+        browser.get_log(log)
     browser.get(address)
     browser.execute_script("return window.MathJax?.startup?.promise.then(() => null)")
 
@@ -105,13 +144,14 @@ def faults_of(browser, page):
         resize(browser, width)
         if browser.execute_script(TOO_WIDE):
             faults.append(f"sideways scroll: {width} px")
+        faults += [f"table: {fault} at {width} px" for fault in browser.execute_script(TABLES)]
     for entry in browser.get_log("performance"):
         event = json.loads(entry["message"])["message"]
         if event["method"] == "Network.requestWillBeSent":
             scheme, _, path, *_ = urlsplit(address := event["params"]["request"]["url"])
             if scheme != "data" and not (scheme == "file" and Path(unquote(path)).is_file()):
                 faults.append(f"request: {address}")
-    return faults
+    return faults + [f"console: {entry['message']}" for entry in browser.get_log("browser")]
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -129,7 +169,7 @@ def test_each_kind_of_fault_is_noticed(browser, tmp_path):
     )
     faults = faults_of(browser, page)
     kinds = {"equation", "raw markup", "text", "traceback", "image", "link", "request", "faint"}
-    assert {fault.split(":")[0] for fault in faults} == kinds | {"sideways scroll"}
+    assert {fault.split(":")[0] for fault in faults} == kinds | {"sideways scroll", "console"}
     assert f"sideways scroll: {DESKTOP} px" not in faults
 
 
@@ -140,11 +180,84 @@ def test_everything_has_the_papers_number(site):
     assert wanted <= set().union(*(anchors(site / f"{name}.html") for name in PAGES))
 
 
-def test_search_finds_a_page(browser, site):
+def links(browser, within):
+    found = browser.find_elements(By.CSS_SELECTOR, f"{within} a")
+    return [link.get_dom_attribute("href") for link in found]
+
+
+def search(browser, site, query):
     resize(browser, DESKTOP)
-    visit(browser, (site / "search.html").as_uri() + "?q=misprints")
-    found = "#search-results a[href*='errata.html']"
-    assert WebDriverWait(browser, 60).until(lambda b: b.find_elements(By.CSS_SELECTOR, found))
+    visit(browser, f"{(site / 'search.html').as_uri()}?q={quote(query)}")
+    WebDriverWait(browser, 60).until(
+        lambda b: b.find_element(By.CLASS_NAME, "search-summary").text.strip()
+    )
+    assert browser.get_log("browser") == []
+    return links(browser, "#search-results")
+
+
+def test_search_finds_a_page_an_item_and_an_api_entry(browser, site):
+    assert any("errata.html" in link for link in search(browser, site, "misprints"))
+    assert search(browser, site, "Table 7")[0].endswith("#table-7")
+    assert search(browser, site, "op.Classifier")[0] == "guide/api.html#oodpaper.Classifier"
+    assert search(browser, site, "max_logit")[0] == "guide/api.html#oodpaper.MaxLogit"
+
+
+@pytest.mark.parametrize(
+    ("query", "anchor"),
+    [
+        ("Table 7", "table-7"),
+        ("table e.3", "table-e-3"),
+        ("Fig. 2", "figure-2"),
+        ("regret", "regret"),
+        ("op.Classifier", "oodpaper.Classifier"),
+        ("max_logit", "oodpaper.MaxLogit"),
+    ],
+)
+def test_search_puts_what_is_named_first_and_once(browser, small, query, anchor):
+    results = [link.partition("#")[2] for link in search(browser, small.site, query)]
+    assert results[0] == anchor and results.count(anchor) == 1
+
+
+def test_the_list_of_items_goes_by_number(browser, small):
+    assert faults_of(browser, small.site / "list_of_items.html") == []
+    in_order = ["table-7", "table-10", "table-e-3", "figure-2", "regret"]
+    assert links(browser, "article li") == [f"gallery.html#{anchor}" for anchor in in_order]
+
+
+@pytest.mark.parametrize("name", ["index", "gallery", "guide/reexecuting"])
+def test_the_menu_shows_a_pages_numbers(browser, small, name):
+    resize(browser, DESKTOP)
+    visit(browser, (small.site / f"{name}.html").as_uri())
+    (entry,) = browser.find_elements(By.CSS_SELECTOR, ".bd-links a:has(.numbers)")
+    assert entry.text == "Gallery\nTables 7, 10, E.3 · Figure 2"
+
+
+def test_wide_tables_heat_maps_and_boxes_have_no_faults(browser, small):
+    assert faults_of(browser, small.site / "gallery.html") == []
+    shaded = browser.find_elements(By.CLASS_NAME, "shaded")
+    assert len({cell.value_of_css_property("background-color") for cell in shaded}) == 17
+
+    loose = "table * { position: static !important } ::before { content: none !important }"
+    add = "document.head.appendChild(document.createElement('style')).append(arguments[0])"
+    browser.execute_script(add, loose)
+    assert {"sign", "header", "labels"} <= set(browser.execute_script(TABLES))
+
+
+def test_a_reexecuted_page_says_what_changed_and_links_to_the_book(browser, small):
+    assert faults_of(browser, small.root / "reexecuted/html/gallery.html") == []
+    book = "../../book/_build/html"
+    assert {f"{book}/first.html", f"{book}/first.html#table-1", "#table-7"} <= set(
+        links(browser, "article")
+    )
+    changed, answer = (browser.find_element(By.CLASS_NAME, name) for name in ("changed", "answer"))
+    assert "[41]" in changed.text and "source" not in changed.text
+    assert changed.location["y"] < answer.location["y"] < 900
+
+
+def test_without_a_book_those_links_are_plain_text(browser, small):
+    assert faults_of(browser, small.root / "before/html/gallery.html") == []
+    assert not any("first" in link for link in links(browser, "article"))
+    assert "a label" in browser.find_element(By.TAG_NAME, "article").text
 
 
 def test_the_menu_opens_on_a_phone(browser, site):

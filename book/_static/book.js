@@ -1,0 +1,38 @@
+// Sphinx's search ignores numbers, and knows neither `op.` nor the command line's `max_logit`.
+// So whatever has the query as its name comes first. oodpaper/book/lookup.py lists the names.
+function putExactMatchesFirst() {
+  const plain = name => name.toLowerCase().replace(/[^a-z0-9]/g, "")
+    .replace(/^(tab|fig|alg)(le|ure|orithm)?/, "$1");
+  const search = Search._performSearch;
+  Search._performSearch = (query, ...terms) => {
+    const exact = EXACT_MATCHES.filter(([names]) => names.map(plain).includes(plain(query)))
+      .map(([, result]) => result);
+    const others = search(query, ...terms)
+      .filter(([page, , anchor]) => !exact.some(e => e[0] === page && e[2] === anchor));
+    return [...others, ...exact.reverse()];  // Sphinx shows them from the end
+  };
+}
+
+// Phones hide their scroll bars, so a frame shows where a table goes on.
+function showThatItScrolls(box) {
+  const frame = document.createElement("div");
+  frame.className = "table-frame";
+  box.before(frame);
+  frame.append(box);
+  const update = () => {
+    const wider = box.scrollWidth - box.clientWidth, taller = box.scrollHeight - box.clientHeight;
+    const ways = [wider > 1 && "sideways", taller > 1 && "down"].filter(Boolean).join(" and ");
+    frame.dataset.hint = ways && `Scroll ${ways} for more`;
+    frame.classList.toggle("more-right", wider - box.scrollLeft > 1);
+    frame.classList.toggle("more-below", taller - box.scrollTop > 1);
+  };
+  box.addEventListener("scroll", update, { passive: true });
+  const observer = new ResizeObserver(() => requestAnimationFrame(update));
+  for (const node of [box, ...box.children]) observer.observe(node);
+  update();
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  if (window.EXACT_MATCHES) putExactMatchesFirst();
+  document.querySelectorAll(".table-scroll").forEach(showThatItScrolls);
+});
