@@ -71,18 +71,24 @@ leads = {
     for a, b in combinations(four, 2)
 }
 leads = pd.concat(leads, names=["table", "first", "second"]).rename("lead").reset_index()
-msp = leads.query("regime == 'low' and first == 'msp' and second == 'pod'")["lead"]
-odin = leads.query("regime == 'full' and first == 'odin_tuned' and second == 'mahalanobis_tuned'")[
-    "lead"
-]
+order = standings.merit(results)  # AUROC, and then FNR@95
+
+
+def narrowest_loss(regime, method, opponent):
+    lost = order[method] <= order[opponent]
+    return (auroc[opponent] - auroc[method])[lost][regime].min()
+
+
+pod = narrowest_loss("low", "pod", "msp")
+odin = narrowest_loss("full", "odin_tuned", "mahalanobis_tuned")
 
 # %%
 say(
     f"""
-    Neither did. POD's narrowest loss to MSP on low data is by {msp[msp >= 0].min():.1f} points.
-    Tuned ODIN's to tuned Mahalanobis on the full data is by {-odin[odin <= 0].max():.1f}.
+    Neither did. POD's narrowest loss to MSP on low data is by {pod:.1f} points. Tuned ODIN's to tuned
+    Mahalanobis on the full data is by {odin:.1f}.
     """,
-    when=(msp != 0).all() and (odin != 0).all(),
+    when=min(pod, odin) > 0,
 )
 
 # %% [markdown]

@@ -49,7 +49,7 @@ check_parameters(globals())
 ask = Inquiry(profile, source)
 found = {"From scratch": ask(beyond.later), "Pretrained": ask(beyond.pretraining, "pretrained")}
 
-held_out, summary, worst_by_id = {}, {}, {}
+held_out, summary, worst_by_id, false_alarms = {}, {}, {}, {}
 for name, ours in found.items():
     held_out[name] = ours.rows.query("id != 'cifar10' or seed != 0").filter(regex="^(?!fold_)")
     # The mean over seeds comes first, since CIFAR-10 has one fewer.
@@ -61,6 +61,7 @@ for name, ours in found.items():
     )
     shortfall = standings.regrets(cases)
     worst_by_id[name] = shortfall["combined"].groupby("id").max()
+    false_alarms[name] = standings.means(cases, "fnr95")["combined"].groupby("id").mean()
     columns = {
         "Mean AUROC": standings.means(cases).mean(),
         "Worst shortfall": shortfall.max(),
@@ -74,7 +75,7 @@ answer(
     f"""
     Try `op.Combined`, an average of four detectors, which has the mildest worst case on pretrained
     features. On a network trained from scratch, `op.NNGuide` or `op.Energy` is simpler and about as
-    good on average. None is reliable enough to use untested.
+    good on average. No detector is reliable enough to use untested.
     """,
     None,
     when=pretrained.index[0] == "combined"
@@ -133,7 +134,8 @@ show_summary("Pretrained")
 
 # %%
 on_svhn = worst_by_id["Pretrained"].get("svhn", 0)
-missed = [table["FNR@95"]["combined"] for table in summary.values()]
+missed = pd.concat(false_alarms).sort_values()
+on_cifar = missed[missed.index.get_level_values("id").str.startswith("cifar")]
 say(
     f"""
     - **It fails where the backbone does not suit the images.** With SVHN's house numbers as ID,
@@ -144,14 +146,15 @@ say(
 )
 say(
     f"""
-    - **It raises many false alarms.** Set to catch 95% of the unknown images, Combined flags
-      {min(missed):.0f}% to {max(missed):.0f}% of the ordinary ones too.
+    - **It raises many false alarms.** Set to catch 95% of the unknown images, Combined also flags
+      {on_cifar.min():.0f}% to {on_cifar.max():.0f}% of the ordinary CIFAR images, depending on the
+      ID set and the network.
     """,
-    when=min(missed) > 25,
-    figures=dict(zip(summary, missed, strict=True)),
+    when=on_cifar.min() > 25,
+    figures=missed,
 )
 
 # %% [markdown]
-# - **One backbone was tried,** and it was frozen. A fine-tuned network may behave like either column.
+# - **One backbone was tried,** and it was frozen. A fine-tuned network may behave like either kind.
 # - **Our networks are small, and the images are 32 px.** The order of the detectors
 #   [changes with the network](beyond_scale.ipynb).

@@ -64,12 +64,12 @@ def win_bars(methods):
                 style.stacked_bar(
                     axis, y, shares, [style.colour(a), style.LIGHT_GREY, style.colour(b)]
                 )
-                labels[y] = regime
+                labels[y] = f"{match_name(a, b) if regime == 'full' else ''}  {regime}"
             if {a, b} in flipped:
                 axis.text(1.03 * pairs, y - 0.5, "flips", va="center", weight="bold", size=9.5)
         axis.set(title=title, xlim=(0, 1.19 * pairs), ylim=(y + 0.7, -0.7))
         axis.set_xticks([pairs / 2], [f"half of the {pairs} pairs"])
-        axis.set_yticks(list(labels), labels.values())
+        axis.set_yticks(list(labels), [text.replace(" (tuned)", "") for text in labels.values()])
         axis.grid(False)
     entries = {detector_name(method): style.swatch(style.colour(method)) for method in methods}
     style.legend(figure, entries | {"Tie": style.swatch(style.LIGHT_GREY)}, columns=5)

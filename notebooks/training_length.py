@@ -87,7 +87,7 @@ show_figure(
 
 # %%
 table = tables.metric_table({OURS: rows}, lines=["epochs"], bold=None)
-table.insert(0, "Accuracy", by_length["accuracy"].agg(tables.mean_and_spread))
+table.insert(0, "Accuracy", msp.groupby("epochs")["accuracy"].agg(tables.mean_and_spread))
 show_table(
     table.rename(index=str).rename_axis("Epochs"),
     "The values in Figure 6",

@@ -33,6 +33,8 @@ def dots(sources: Sources, value: str = "auroc", label: str = "AUROC (%)") -> Fi
             entries[name] = look
         for y in heights.values():
             axis.axhspan(y - 0.44, y + 0.44, color="#f4f4f4", zorder=0)
+        if everything[value].min() < (level := 50 if value == "auroc" else 0) + 1:
+            axis.axvline(level, color=style.GREY, linewidth=1, linestyle=":")
         axis.set(title=title, xlabel=label)
     style.legend(figure, entries, columns=4 if len(max(entries, key=len)) < 15 else 2)
     return figure
