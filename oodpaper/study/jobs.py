@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from filelock import FileLock
 
@@ -13,9 +14,11 @@ from oodpaper.study.checkpoints import read_history
 from oodpaper.study.experiments import Measurement
 from oodpaper.study.labels import is_built_in, label
 from oodpaper.study.runs import Run
-from oodpaper.study.scores import RunScores, passes_per_image
+from oodpaper.study.scores import RunScores
 from oodpaper.study.sources import Source, source_of
-from oodpaper.study.work import Work, total
+from oodpaper.study.work import Work, comparisons_per_image, passes_per_image, total
+
+_USUAL_CLASSES = 10  # for an estimate before the labels are downloaded
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,19 @@ class Job:
 
     def work_left(self) -> Work:
         """Also before the data is downloaded. It leaves out `output_passes_left`."""
-        run, done = self.run, 0
+        run, done, classes = self.run, 0, _USUAL_CLASSES
         if run.has_images(None):
+            classes = len(np.unique(run.full_training_set.labels))
             with suppress(DamagedFileError):  # `perform` reports it, and other jobs go on
                 done = read_history(run.checkpoint_path).epochs
-        epochs = [] if run.is_trained else self.source.epochs()[done:]
-        steps = (passes_per_image(self._unscored(n)) * run.image_count(n) for n in self.datasets)
-        return total(*epochs, Work(passes=sum(steps)))
+        pieces = [] if run.is_trained else self.source.epochs()[done:]
+        bank = run.image_count(None)
+        for name in self.datasets:
+            detectors, images = self._unscored(name), run.image_count(name)
+            compared = sum(comparisons_per_image(d, bank, classes) for d in detectors)
+            passes = passes_per_image(detectors)
+            pieces.append(Work(passes=passes * images, compared=compared * images))
+        return total(*pieces)
 
     def output_passes_left(self) -> dict[Hashable, int]:
         """The passes that give logits and features, under keys that other jobs may share."""

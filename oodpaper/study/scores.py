@@ -15,22 +15,15 @@ from oodpaper.base.devices import full_precision
 from oodpaper.base.outputs import Outputs
 from oodpaper.base.storage import RECOMPUTE, digest, read_arrays, write_arrays
 from oodpaper.methods.detectors import Detector
-from oodpaper.methods.scoring import Scorer, alike_but_for_epsilon, fit_to_outputs, score_outputs
+from oodpaper.methods.scoring import Scorer, fit_to_outputs, score_outputs
 from oodpaper.study import runs
 from oodpaper.study.labels import is_built_in, label
 from oodpaper.study.runs import Run
 from oodpaper.study.sources import source_of
+from oodpaper.study.work import passes_per_image
 
 # Source code is not hashed. Raise this when a change makes a detector give other scores.
 SCORING_VERSION = 1
-_GRADIENT_PASSES = 2  # an input gradient takes about as long as this many forward passes
-
-
-def passes_per_image(detectors: Sequence[Detector]) -> int:
-    """What the input steps of these detectors cost, in forward passes."""
-    stepping = [detector for detector in detectors if detector.epsilon]
-    gradients = len(alike_but_for_epsilon(stepping))
-    return 1 + gradients * _GRADIENT_PASSES + len(stepping) if stepping else 0
 
 
 class Fit(NamedTuple):

@@ -10,7 +10,9 @@ import torch
 from oodpaper.base.backbones import Backbone
 from oodpaper.base.devices import full_precision, seeded, thread_limit
 from oodpaper.base.networks import Architecture, Network, fold_batch_norms, placed
+from oodpaper.base.outputs import Outputs
 from oodpaper.methods.augmentation import TrainingImages
+from oodpaper.methods.detectors import KNN
 from oodpaper.methods.finetuning import PairClassification, attach_pair_head
 from oodpaper.methods.linear_head import train_head
 from oodpaper.methods.training import Classification, Schedule, Task, make_optimiser, train_epochs
@@ -18,6 +20,7 @@ from oodpaper.study.public_checkpoints import PublicCheckpoint
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.shared_features import BATCH
 from oodpaper.study.train_run import choose_arithmetic
+from oodpaper.study.work import Speed
 
 _SECONDS = 0.25  # that each thing is timed for
 
@@ -54,31 +57,41 @@ def _time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool) 
 
 
 @cache
-def time_pass(
+def time_scoring(
     network: Architecture | PublicCheckpoint, side: int, batch_size: int, device: torch.device
-) -> float:
+) -> Speed:
     with seeded(0, device):
         built = fold_batch_norms(network.build(classes=2))
-        return _time_forward(built, batch_size, side, device)
+        return _time_scoring(built, batch_size, side, device)
 
 
 @cache
-def time_probe(backbone: Backbone, batch_size: int, device: torch.device) -> tuple[float, float]:
-    """Training its head, and a pass. The weights are random, so that planning downloads nothing."""
+def time_probe(backbone: Backbone, batch_size: int, device: torch.device) -> Speed:
+    """With random weights, so that planning downloads nothing."""
     count, one_epoch = 20 * batch_size, Schedule(1, batch_size, lr=0.01)
     with thread_limit(1), seeded(0, device):
         network = backbone.build(classes=2, pretrained=False)
         features, labels = torch.rand(count, network.head.in_features), torch.arange(count) % 2
         training = _typical_time(lambda: train_head(features, labels, one_epoch, 0))
-        return training / count, _time_forward(network, BATCH, 32, device)
+        return _time_scoring(network, BATCH, 32, device)._replace(trained=training / count)
 
 
-def _time_forward(network: Network, batch_size: int, side: int, device: torch.device) -> float:
+def _time_scoring(network: Network, batch_size: int, side: int, device: torch.device) -> Speed:
     network, count = placed(network, device), batch_size * _batches(device)
     images = torch.rand(count, side, side, 3, device=device).permute(0, 3, 1, 2)
     batches = images.split(batch_size)
     with thread_limit(1), full_precision(), torch.no_grad():
-        return _typical_time(lambda: [network(batch).sum().item() for batch in batches]) / count
+        seconds = _typical_time(lambda: [network(batch).sum().item() for batch in batches])
+        return Speed(passes=seconds / count, compared=_time_search(network.head.in_features))
+
+
+@cache
+def _time_search(features: int) -> float:
+    """Detectors run on the CPU, whatever the network's device."""
+    bank, batch, knn = 10_000, 128, KNN()
+    knn.fit_outputs(Outputs(torch.rand(bank, features)))
+    queries = Outputs(torch.rand(batch, features))
+    return _typical_time(lambda: knn.score_outputs(queries)) / (bank * batch)
 
 
 def _batches(device: torch.device) -> int:

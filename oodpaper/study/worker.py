@@ -22,6 +22,8 @@ from oodpaper.study.jobs import Job
 from oodpaper.study.work import Work
 
 _START = "from oodpaper.study.worker import serve; serve()"
+# By default glibc hands each step's large blocks back to the kernel, then faults them in again.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "1000000000", "MALLOC_MMAP_THRESHOLD_": "33554432"}
 
 
 class JobError(RuntimeError):
@@ -75,7 +77,8 @@ class WorkerProcess:
                     [sys.executable, "-P", "-c", _START],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env=os.environ
+                    env=_KEEP_MEMORY
+                    | os.environ
                     | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
                 )
             return self.process

@@ -43,8 +43,7 @@ class FrozenBackbone(Source):
         yield total(*self.epochs())
 
     def speed(self, device: torch.device) -> Speed:
-        trained, passes = time_probe(self.backbone, self.run.recipe.schedule.batch_size, device)
-        return Speed(trained=trained, passes=passes)
+        return time_probe(self.backbone, self.run.recipe.schedule.batch_size, device)
 
     def passes_left(self, dataset: str | None) -> int:
         if self.run.has_images(dataset):

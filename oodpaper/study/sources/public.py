@@ -9,7 +9,7 @@ from oodpaper.base.devices import seeded
 from oodpaper.study.checkpoints import History
 from oodpaper.study.public_checkpoints import PublicCheckpoint
 from oodpaper.study.sources.base import Source
-from oodpaper.study.timing import time_pass
+from oodpaper.study.timing import time_scoring
 from oodpaper.study.work import Speed, Work
 
 
@@ -36,7 +36,7 @@ class Published(Source):
 
     def speed(self, device: torch.device) -> Speed:
         side, size = self.run.image_side, self._batch_size(device)
-        return Speed(passes=time_pass(self.checkpoint, side, size, device))
+        return time_scoring(self.checkpoint, side, size, device)
 
     def _batch_size(self, device: torch.device) -> int:
         """They keep all 32 px through their first stage, so a CPU's cache holds fewer images."""

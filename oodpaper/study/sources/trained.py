@@ -9,7 +9,7 @@ from oodpaper.base.networks import Architecture
 from oodpaper.study.checkpoints import read_history
 from oodpaper.study.recipes import FineTuning
 from oodpaper.study.sources.base import Source
-from oodpaper.study.timing import time_pass, time_step
+from oodpaper.study.timing import time_scoring, time_step
 from oodpaper.study.train_run import train_run
 from oodpaper.study.work import Speed, Work
 
@@ -25,10 +25,8 @@ class FromScratch(Source):
 
     def speed(self, device: torch.device) -> Speed:
         side, size = self.run.image_side, self._batch_size(device)
-        return Speed(
-            trained=time_step(self.run.recipe, side, device),
-            passes=time_pass(self.architecture, side, size, device),
-        )
+        scoring = time_scoring(self.architecture, side, size, device)
+        return scoring._replace(trained=time_step(self.run.recipe, side, device))
 
 
 @dataclass(frozen=True)
