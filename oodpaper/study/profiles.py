@@ -62,15 +62,36 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Profile:
+    """A scale of the study. Take one from `PROFILES`, and change it with `adjusted` or `replace`.
+
+    Attributes:
+        name: Also that of its folder of committed rows.
+        summary: One line for people.
+        datasets: For each ID set, its OOD sets, its epochs and whether it is augmented.
+        network: The architecture of the classifiers and of POD+FT.
+        ablation_pair: Figure 6's pair. Its ID set also serves the other ablations and the sweeps.
+        length_network: Figure 6's architecture.
+        length_epochs: Figure 6's training lengths; empty for a profile without that figure.
+        sweep: The fractions, lengths and widths that the second part tries, or `None`.
+        backbone: The frozen network of the comparison on pretrained features, or `None`.
+        weight_decay: Of every network that is trained from scratch.
+        batch_size: Of the classifiers' training.
+        fraction: The low regime's share of each class's training images.
+        seeds: One network is trained for each.
+        mixed_precision: Train in bfloat16 on the GPUs that have it.
+        fast_cpu: Do so on such CPUs too, and use faster float32 convolutions on the others.
+        checkpoints: The public networks, which are downloaded and not trained.
+    """
+
     name: str
     summary: str
     datasets: Mapping[str, InDistribution]
     network: Architecture
-    ablation_pair: tuple[str, str]  # Figure 6's pair; its ID set also serves Appendix B.6
-    length_network: Architecture  # Figure 6's network,
-    length_epochs: tuple[int, ...]  # and its training lengths
-    sweep: Sweep  # around the full-data classifier of the same ID set
-    backbone: Backbone | None = None  # for the comparison on pretrained features, if it has one
+    ablation_pair: tuple[str, str]
+    length_network: Architecture
+    length_epochs: tuple[int, ...]
+    sweep: Sweep | None
+    backbone: Backbone | None = None
     weight_decay: float = 5e-4
     batch_size: int = 128
     fraction: float = 0.1
@@ -90,6 +111,7 @@ class Profile:
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
+        """The names of each ID set and OOD set that are measured together."""
         return [(name, ood) for name, dataset in self.datasets.items() for ood in dataset.ood]
 
     def adjusted(
@@ -236,6 +258,8 @@ DEEP = replace(
         cifar=(Epochs(96, 84, 12), _DEEP_LOW), svhn=(Epochs(72, 63, 9), _DEEP_LOW)
     ),
     network=ResNet(width=16, stem_stride=2),
+    length_epochs=(),
+    sweep=None,
     backbone=None,
     fast_cpu=True,
 )
@@ -281,5 +305,12 @@ def choose_profile(name: str | None, device: torch.device) -> Profile:
     """The named profile, else `paper` on a CUDA GPU, else `demo`."""
     if name is None:
         return PAPER if device.type == "cuda" else DEMO
-    check_choice("profile", name, PROFILES)
-    return PROFILES[name]
+    return as_profile(name)
+
+
+def as_profile(profile: Profile | str) -> Profile:
+    """A profile as it is, or the one of that name."""
+    if isinstance(profile, Profile):
+        return profile
+    check_choice("profile", profile, PROFILES)
+    return PROFILES[profile]

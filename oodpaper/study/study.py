@@ -20,7 +20,7 @@ from oodpaper.study.jobs import Job
 from oodpaper.study.labels import is_built_in
 from oodpaper.study.plan import Plan
 from oodpaper.study.pool import Failures, Pool, Progress
-from oodpaper.study.profiles import Profile
+from oodpaper.study.profiles import Profile, as_profile
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.results import Results, tidy
 from oodpaper.study.runs import Run
@@ -53,7 +53,7 @@ class Study(Results):
     """Answers experiments from stored runs, and first makes the ones that are missing.
 
     Args:
-        profile: The scale of the study.
+        profile: The scale of the study, or its name in `PROFILES`.
         data: The folder of `<name>-<split>.npz` files. By default `$OODPAPER_DATA`, else `data/`.
         runs: The folder of runs. By default `$OODPAPER_RUNS`, else `runs/`.
         executor: Where networks are trained. By default a `Pool()` on this machine.
@@ -63,14 +63,14 @@ class Study(Results):
 
     def __init__(
         self,
-        profile: Profile,
+        profile: Profile | str,
         *,
         data: str | Path | None = None,
         runs: str | Path | None = None,
         executor: Executor | None = None,
         download: bool | None = None,
     ) -> None:
-        self.profile = profile
+        self.profile = as_profile(profile)
         self.data = Path(data).expanduser().absolute() if data else default_data_folder()
         self.runs = Path(runs).expanduser().absolute() if runs else default_runs_folder()
         self.executor = executor or Pool()
@@ -110,7 +110,7 @@ class Study(Results):
         possible = [m for m in wanted if m.ood not in self._unavailable]
         if not possible:
             raise UnavailableError("none of the OOD sets is available")
-        fetched = set(filter(self._fetch, by_recipe(possible)))
+        fetched = set(filter(self.fetch, by_recipe(possible)))
         if not fetched:
             raise UnavailableError("none of the networks is available")
         return [m for m in possible if m.recipe in fetched]
@@ -153,8 +153,8 @@ class Study(Results):
             for name, split in self._obtain(pairs).items()
         }
 
-    def _fetch(self, recipe: Recipe) -> bool:
-        """A network whose files cannot be had is named once, and left out."""
+    def fetch(self, recipe: Recipe) -> bool:
+        """Whether the network's own files, if any, could be had. If not, it is named once."""
         if recipe not in self._unavailable:
             try:
                 source_of(self.run_of(recipe)).fetch(self.download)
