@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -40,6 +41,31 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A copy of the folder to edit, which takes its place at the end. Callers must take turns."""
+    path = path.resolve()
+    staging, old = (path.with_name(f".{path.name}.{state}") for state in ("partial", "old"))
+    if old.exists() and not path.exists():  # from a kill between the two renames
+        old.rename(path)
+    for leftover in (staging, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    draft = staging / path.name
+    try:
+        draft.mkdir(parents=True)
+        if path.exists():
+            shutil.copytree(path, draft, dirs_exist_ok=True)
+        yield draft
+        if path.exists():
+            path.rename(old)
+        draft.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -17,7 +17,7 @@ from oodpaper.study.export import export, write_csv
 from oodpaper.study.opening import with_precision
 from oodpaper.study.plan import duration
 from oodpaper.study.pool import Pool
-from oodpaper.study.profiles import PROFILES, Profile, choose_profile
+from oodpaper.study.profiles import PROFILES, REGIMES, Profile, choose_profile
 from oodpaper.study.slurm import Slurm
 from oodpaper.study.study import Executor, Study
 
@@ -50,12 +50,19 @@ def add_commands(commands: Any) -> None:
             action="store_true",
             help="leave out the networks whose rows are all committed already",
         )
+    for name in ("plan", "run", "export"):
+        parsers[name].add_argument(
+            "--regimes",
+            **_SEVERAL,
+            choices=REGIMES,
+            help="only the networks trained on all the data (full) or on a share (low)",
+        )
     _add_cluster_options(parsers["run"])
     parsers["plan"].add_argument("--list", action="store_true", help="show every network")
     parsers["export"].add_argument(
         "--replace",
         action="store_true",
-        help="drop committed rows that come from other weights or other images",
+        help="drop committed rows that come from other weights, images or detector versions",
     )
 
 
@@ -94,23 +101,26 @@ def export_rows(options: argparse.Namespace) -> None:
     study.download = False
     measurements = study.prepare(_experiments(study, options))
     target = Committed(PROFILES[study.profile.name], options.results)
-    outcome = export(study, measurements, target, options.replace)
-    _write_summaries(Committed(target.profile, options.results))
+    outcome = export(study, measurements, target, options.replace, _write_summaries)
     print(
         f"Networks: {len(outcome.written)} written to {target.folder}, "
         f"{len(outcome.unfinished)} not finished here."
     )
     if outcome.conflicting:
         raise ValueError(
-            "these networks have committed rows from other weights, which yours do not cover: "
-            f"{', '.join(outcome.conflicting)}. Run every experiment on them, or --replace."
+            "these networks have committed rows from other weights or detector versions, which "
+            f"yours do not cover: {', '.join(outcome.conflicting)}. "
+            "Run every experiment on them, or --replace."
         )
 
 
 def data(options: argparse.Namespace) -> None:
-    """Download the profile's datasets and convert them to .npz files."""
-    for name, split in _study(options).splits().items():
+    """Download the profile's datasets, as .npz files, and its public checkpoints."""
+    study = _study(options)
+    for name, split in study.splits().items():
         print(f"{name:<20}{split['images']:>7,} images  {split['source']}")
+    for recipe in filter(study.fetch, study.profile.public_networks()):
+        print(f"{recipe.network.name} on {recipe.dataset}: a public checkpoint")
 
 
 def _add_study_options(parser: argparse.ArgumentParser) -> None:
@@ -186,7 +196,14 @@ def _experiments(study: Study, options: argparse.Namespace) -> list[Experiment]:
     known = all_experiments(study.profile)
     for name in options.experiments or []:
         check_choice("each of --experiments", name, known)
-    return [known[name] for name in options.experiments or known]
+    chosen = []
+    for name in options.experiments or known:
+        networks = [r for r in known[name].networks if r.regime in (options.regimes or REGIMES)]
+        if networks:
+            chosen.append(replace(known[name], networks=networks))
+    if not chosen:
+        raise ValueError(f"these experiments have no network in the {options.regimes[0]} regime")
+    return chosen
 
 
 def _wanted(study: Study, options: argparse.Namespace) -> list[Measurement]:
@@ -214,11 +231,13 @@ def _uncommitted(
 def _write_summaries(committed: Committed) -> None:
     experiments = all_experiments(committed.profile)
     for name, parts in SUMMARIES.items():
-        rows = pd.concat([_whole_networks(committed, experiments[part]) for part in parts])
-        if not rows.empty:
-            write_csv(
-                committed.folder / f"{name}.csv", best_settings(rows) if name == "results" else rows
-            )
+        path = committed.folder / f"{name}.csv"
+        tables = [_whole_networks(committed, experiments[p]) for p in parts if p in experiments]
+        if all(table.empty for table in tables):
+            path.unlink(missing_ok=True)  # --replace may have dropped its rows
+        else:
+            rows = pd.concat(tables)
+            write_csv(path, best_settings(rows) if name == "results" else rows)
 
 
 def _whole_networks(committed: Committed, experiment: Experiment) -> pd.DataFrame:

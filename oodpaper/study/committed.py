@@ -6,6 +6,8 @@
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,9 @@ import pandas as pd
 
 from oodpaper.base.folders import default_results_folder
 from oodpaper.base.storage import DamagedFileError, read_versioned_json
+from oodpaper.study import scores
 from oodpaper.study.experiments import Experiment, Measurement, Row
-from oodpaper.study.profiles import PROFILES, Profile
+from oodpaper.study.profiles import PROFILES, Profile, as_profile
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.results import Results, tidy
 from oodpaper.study.runs import RUN_FORMAT
@@ -30,12 +33,17 @@ class NotCommittedError(ValueError):
 
 
 class Committed(Results):
-    """Answers experiments from `book/results/<profile>/`, and never computes."""
+    """Answers experiments from `book/results/<profile>/`, and never computes.
 
-    def __init__(self, profile: Profile, folder: str | Path | None = None) -> None:
-        self.profile = profile
-        self.folder = Path(folder or default_results_folder()).expanduser() / profile.name
-        self._tables: dict[Path, Table] = {}
+    Args:
+        profile: The scale of the study, or its name in `PROFILES`.
+        folder: By default `$OODPAPER_RESULTS`, else `book/results/`.
+    """
+
+    def __init__(self, profile: Profile | str, folder: str | Path | None = None) -> None:
+        self.profile = as_profile(profile)
+        self.folder = Path(folder or default_results_folder()).expanduser() / self.profile.name
+        self._tables: dict[tuple[str, str], Table] = {}
 
     @staticmethod
     def largest_complete(
@@ -62,12 +70,12 @@ class Committed(Results):
         wanted = self._measurements(experiments)
         if not wanted:
             raise NotCommittedError(f"{self.folder} has no rows for these OOD sets and networks")
-        for m in wanted:
-            if not self.holds(m):
-                raise NotCommittedError(
-                    f"{self.folder} has no rows for {m.key} on {m.recipe.name} against {m.ood}. "
-                    "Use your own runs (`make notebook`), which compute what is missing."
-                )
+        for m in filterfalse(self.holds, wanted):
+            why = " from this version of the detectors" if self.is_stale(m.recipe) else ""
+            raise NotCommittedError(
+                f"{self.folder} has no rows{why} for {m.key} on {m.recipe.name} against {m.ood}. "
+                "Use your own runs (`make notebook`), which compute what is missing."
+            )
         return self.partial_rows(*experiments)
 
     def partial_rows(self, *experiments: Experiment) -> pd.DataFrame:
@@ -91,13 +99,24 @@ class Committed(Results):
         return self.folder / "data.json"
 
     def run_folder(self, recipe: Recipe) -> Path:
-        return self.folder / "runs" / f"{recipe.name}-{recipe.key}"
+        """A network has one place in either precision, as bfloat16 is only used where it exists."""
+        twin = replace(recipe, mixed_precision=not recipe.mixed_precision)
+        own, other = (self.folder / "runs" / f"{r.name}-{r.key}" for r in (recipe, twin))
+        return other if other.exists() and not own.exists() else own
+
+    def is_stale(self, recipe: Recipe) -> bool:
+        """Whether its rows come from another `SCORING_VERSION`. The first one was not recorded."""
+        if not (self.run_folder(recipe) / "run.json").exists():
+            return False
+        return self.record(recipe).get("scoring_version", 1) != scores.SCORING_VERSION
 
     def table(self, recipe: Recipe, name: str) -> Table:
-        path = self.run_folder(recipe) / f"{name}.csv"
-        if path not in self._tables:
-            self._tables[path] = _read_table(path) if path.exists() else {}
-        return self._tables[path]
+        """Empty if it is absent or stale."""
+        if (recipe.key, name) not in self._tables:
+            path = self.run_folder(recipe) / f"{name}.csv"
+            is_usable = path.exists() and not self.is_stale(recipe)
+            self._tables[recipe.key, name] = read_table(path) if is_usable else {}
+        return self._tables[recipe.key, name]
 
     def _measurements(self, experiments: Iterable[Experiment]) -> list[Measurement]:
         """Without the profile's OOD sets and public networks that could not be had."""
@@ -112,7 +131,7 @@ class Committed(Results):
         return [m for m in wanted if m.ood in measured and m.recipe not in absent]
 
 
-def _read_table(path: Path) -> Table:
+def read_table(path: Path) -> Table:
     table: Table = {}
     try:
         text_columns = dict.fromkeys(["ood", "measured", "data"], str)  # a hash may look numeric

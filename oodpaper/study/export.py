@@ -2,14 +2,17 @@
 
 import hashlib
 import shutil
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock
 
-from oodpaper.base.storage import write_bytes, write_json
-from oodpaper.study.committed import RESULTS_FORMAT, Committed, Table
+from oodpaper.base.storage import atomic_folder, write_bytes, write_json
+from oodpaper.study import scores
+from oodpaper.study.committed import RESULTS_FORMAT, Committed, Table, read_table
 from oodpaper.study.experiments import Measurement, by_recipe
 from oodpaper.study.study import Study
 
@@ -20,16 +23,21 @@ class Exported:
 
     written: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
-    conflicting: list[str] = field(default_factory=list)  # other weights hold more rows
+    conflicting: list[str] = field(default_factory=list)  # other weights or versions hold more rows
 
 
 def export(
-    study: Study, measurements: Sequence[Measurement], target: Committed, replace: bool = False
+    study: Study,
+    measurements: Sequence[Measurement],
+    target: Committed,
+    replace: bool = False,
+    summarise: Callable[[Committed], None] | None = None,
 ) -> Exported:
     """Write the rows of every finished network. Other networks' rows stay as they are.
 
-    A network's rows all come from one set of weights, and a profile's from one set of images.
-    Without `replace`, no committed row is dropped to keep it so.
+    A network's rows all come from one set of weights and one version of the detectors, and a
+    profile's from one set of images. Without `replace`, no committed row is dropped to keep it so.
+    All is written to a copy, where `summarise` may add files, and which is swapped in at the end.
     """
     measurements = [m for m in measurements if m.is_built_in]
     grouped, outcome = by_recipe(measurements), Exported()
@@ -43,10 +51,17 @@ def export(
         return outcome
 
     pairs = {(recipe.dataset, m.ood) for recipe in finished for m in grouped[recipe]}
-    _export_splits(study, sorted(pairs), target, replace)
-    for recipe in finished:
-        written = _export_network(study, grouped[recipe], target, replace)
-        (outcome.written if written else outcome.conflicting).append(recipe.name)
+    with FileLock(study.runs / ".export.lock"), atomic_folder(target.folder) as folder:
+        draft = Committed(target.profile)
+        draft.folder = folder
+        _export_splits(study, sorted(pairs), target, draft, replace)
+        for recipe in finished:
+            written = _export_network(study, grouped[recipe], draft, replace)
+            (outcome.written if written else outcome.conflicting).append(recipe.name)
+        if summarise:
+            summarise(draft)
+        if replace:
+            _warn_of_losses(target.folder, folder)
     return outcome
 
 
@@ -55,7 +70,7 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
 
 
 def _export_splits(
-    study: Study, pairs: list[tuple[str, str]], target: Committed, replace: bool
+    study: Study, pairs: list[tuple[str, str]], target: Committed, draft: Committed, replace: bool
 ) -> None:
     old, new = target.splits(), study.describe_splits(pairs)
     changed = [n for n in new if n in old and old[n]["fingerprint"] != new[n]["fingerprint"]]
@@ -65,10 +80,10 @@ def _export_splits(
                 f"{target.folder} was measured on other images ({', '.join(changed)}), and rows "
                 "from different data must not mix. Export to another folder, or --replace them all."
             )
-        shutil.rmtree(target.folder)
+        shutil.rmtree(draft.folder)
         old = {}
     splits = dict(sorted((old | new).items()))
-    write_json(target.splits_path, {"format": RESULTS_FORMAT, "splits": splits})
+    write_json(draft.splits_path, {"format": RESULTS_FORMAT, "splits": splits})
 
 
 def _export_network(
@@ -83,14 +98,15 @@ def _export_network(
         tables.setdefault(m.analysis.table, {})[m.ood, m.key] = rows
 
     if (folder / "run.json").exists():
-        old = {path.stem: target.table(recipe, path.stem) for path in folder.glob("*.csv")}
-        if target.record(recipe)["weights"] == weights:
+        old = {path.stem: read_table(path) for path in folder.glob("*.csv")}
+        if target.record(recipe)["weights"] == weights and not target.is_stale(recipe):
             tables = {name: old.get(name, {}) | table for name, table in tables.items()}
         elif replace or all(old[name].keys() <= tables.get(name, {}).keys() for name in old):
             shutil.rmtree(folder)
         else:
             return False
-    write_json(folder / "run.json", run.record() | {"weights": weights})
+    origin = {"weights": weights, "scoring_version": scores.SCORING_VERSION}
+    write_json(folder / "run.json", run.record() | origin)
     for name, table in tables.items():
         flat = [
             {"ood": ood, "measured": key} | row
@@ -99,3 +115,21 @@ def _export_network(
         ]
         write_csv(folder / f"{name}.csv", pd.DataFrame(flat))
     return True
+
+
+def _warn_of_losses(old: Path, new: Path) -> None:
+    before, after = (
+        {
+            (path.parent.name, path.stem, key)
+            for path in folder.glob("runs/*/*.csv")
+            for key in read_table(path)
+        }
+        for folder in (old, new)
+    )
+    if lost := before - after:
+        print(
+            f"Warning: --replace drops {len(lost):,} committed measurements of "
+            f"{len({network for network, *_ in lost})} networks that your runs do not cover. "
+            f"{old} will be incomplete until you run and export those too, or restore it with git.",
+            file=sys.stderr,
+        )

@@ -9,6 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
+from oodpaper.cli import study as commands
 from oodpaper.cli.main import main
 from oodpaper.study.checkpoints import read_history
 from tests.tiny_study import (
@@ -51,6 +52,28 @@ def test_plan_run_and_export(tmp_path, capsys):
     assert "none left" in capsys.readouterr().out
 
 
+def test_regimes_choose_the_networks_of_each_command(tmp_path, capsys):
+    options = [*SMALL, "--runs", tmp_path / "runs", "--results", tmp_path]
+    assert oodpaper("run", *options, "--regimes", "low") == 0
+    (trained,) = weights_by_network(tmp_path / "runs")
+    assert "-10pct-" in trained
+    capsys.readouterr()
+    assert oodpaper("plan", *options, "--regimes", "full") == 0
+    assert "0 done, 1 to train" in capsys.readouterr().out
+    assert oodpaper("run", *options, "--regimes", "full", "low") == 0
+    assert oodpaper("export", *options, "--regimes", "full") == 0
+    assert set(pd.read_csv(tmp_path / "demo" / "results.csv")["regime"]) == {"full"}
+
+
+def test_float32_rows_reach_the_tables_of_a_profile_that_lacks_experiments(tmp_path, monkeypatch):
+    every = commands.all_experiments
+    monkeypatch.setattr(commands, "all_experiments", lambda p: {"untuned": every(p)["untuned"]})
+    options = [*SMALL, "--regimes", "low", "--float32", "--runs", tmp_path, "--results", tmp_path]
+    assert oodpaper("run", *options) == oodpaper("export", *options) == 0
+    (table,) = tmp_path.glob("demo/*.csv")
+    assert table.name == "results.csv" and len(pd.read_csv(table)) == 3 * 4
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -66,6 +89,11 @@ def test_a_bad_option_gives_one_message_and_no_training(tmp_path, capsys, argume
     assert oodpaper("run", *SMALL, "--runs", tmp_path, *arguments) == 1
     assert message in capsys.readouterr().err
     assert not weights_by_network(tmp_path)
+
+
+def test_a_regime_without_networks_is_refused(capsys):
+    assert oodpaper("plan", "--experiments", "length", "--regimes", "low") == 1
+    assert "no network in the low regime" in capsys.readouterr().err
 
 
 def test_sigkill_in_mid_training_resumes_to_the_same_weights(tmp_path):

@@ -1,4 +1,6 @@
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from oodpaper.base.datasets import Split, save_split, split_path
 from oodpaper.study import PROFILES, Committed, Experiment, beyond, paper
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.export import export
+from oodpaper.study.study import Study
 from tests.tiny_study import ROOT, TINY, tiny_study, untuned
 
 
@@ -43,18 +46,98 @@ def test_a_profile_counts_only_its_complete_seeds(tmp_path):
         Committed(two_seeds, tmp_path).rows(untuned(profile=two_seeds))
 
 
-def test_rows_from_other_images_never_join_the_committed_ones(tmp_path):
+def test_a_mistyped_ood_set_is_refused_and_an_unmeasured_one_is_left_out():
+    committed = Committed("cpu", ROOT / "book" / "results")
+    networks = committed.profile.classifiers(["low"], ["cifar10"])
+
+    def against(*oods):
+        return Experiment(networks, {"msp": op.MSP()}, [("cifar10", ood) for ood in oods])
+
+    assert set(committed.rows(against("svhn", "lsun"))["ood"]) == {"svhn"}
+    for ask in (committed.rows, committed.partial_rows):
+        with pytest.raises(NotCommittedError, match="no OOD set called 'svnh'; it has .*svhn"):
+            ask(against("cifar100", "svnh"))
+
+
+@pytest.mark.parametrize("kind", [Study, Committed])
+def test_a_profile_can_be_named(kind):
+    assert kind("demo").profile is PROFILES["demo"]
+    for wrong in ("dmeo", None):
+        with pytest.raises(ValueError, match="profile must be one of paper, deep, cpu, demo"):
+            kind(wrong)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def on_other_images(tmp_path):
+    """A study of two networks, which were exported to `results` before an OOD set changed."""
     study = tiny_study(tmp_path / "runs", data=tmp_path / "data")
-    before, _ = run_and_export(study, untuned(), tmp_path)
+    run_and_export(study, untuned(TINY.classifiers()), tmp_path / "results")
     flower = obtain(study.data, "flower", "test")
     save_split(
         split_path(study.data, "flower", "test"), Split(flower.images // 2, flower.labels, "")
     )
+    return study
+
+
+def test_rows_from_other_images_never_join_the_committed_ones(on_other_images, tmp_path, capsys):
+    results, both = tmp_path / "results", untuned(TINY.classifiers())
+    before = contents(results)
     with pytest.raises(ValueError, match=r"other images \(flower-test\)"):
-        run_and_export(study, untuned(), tmp_path)
-    assert list(Committed(TINY, tmp_path).rows(untuned())["auroc"]) == list(before["auroc"])
-    after, _ = run_and_export(study, untuned(), tmp_path, replace=True)
-    assert list(Committed(TINY, tmp_path).rows(untuned())["auroc"]) == list(after["auroc"])
+        run_and_export(on_other_images, both, results)
+    assert contents(results) == before
+    after, _ = run_and_export(on_other_images, both, results, replace=True)
+    assert list(Committed(TINY, results).rows(both)["auroc"]) == list(after["auroc"])
+    assert "incomplete" not in capsys.readouterr().err
+
+
+def test_replacing_with_fewer_rows_is_warned_of(on_other_images, tmp_path, capsys):
+    run_and_export(on_other_images, untuned(), tmp_path / "results", replace=True)
+    said = capsys.readouterr().err
+    assert f"drops {3 * 4} committed measurements of 1 networks" in said and "incomplete" in said
+
+
+@pytest.mark.parametrize("failure", ["an emptied scores file", "a full disk", "the last rename"])
+def test_a_failed_replacement_loses_nothing(on_other_images, tmp_path, monkeypatch, failure):
+    study, results, both = on_other_images, tmp_path / "results", untuned(TINY.classifiers())
+    study.rows(both)
+    before, rename = contents(results), Path.rename
+
+    def no_space(*arguments):
+        raise OSError(28, "No space left on device")
+
+    if failure == "an emptied scores file":
+        next(study.run_of(both.networks[-1]).scores_folder("flower").glob("msp-*")).write_text("")
+    elif failure == "a full disk":
+        monkeypatch.setattr("os.fsync", no_space)
+    else:
+        monkeypatch.setattr(
+            Path, "rename", lambda a, b: (no_space if ".partial" in str(a) else rename)(a, b)
+        )
+    with pytest.raises((OSError, ValueError), match="cannot be read|No space"):
+        export(study, study.prepare([both]), Committed(TINY, results), replace=True)
+    assert contents(results) == before
+
+
+def test_an_export_takes_up_the_rows_that_a_kill_left_aside(tmp_path):
+    study, full = tiny_study(tmp_path / "runs"), untuned(TINY.classifiers(["full"]))
+    run_and_export(study, full, tmp_path)
+    (tmp_path / "demo").rename(tmp_path / ".demo.old")
+    run_and_export(study, untuned(), tmp_path)
+    assert len(Committed(TINY, tmp_path).rows(full, untuned())) == 2 * 3 * 4
+
+
+def test_float32_rows_answer_the_profile_and_share_a_networks_one_place(tmp_path):
+    plain = replace(TINY, mixed_precision=False)
+    rows, _ = run_and_export(tiny_study(tmp_path / "own", plain), untuned(profile=plain), tmp_path)
+    committed, (recipe,) = Committed(TINY, tmp_path), untuned().networks
+    assert list(committed.rows(untuned())["auroc"]) == list(rows["auroc"])
+    assert committed.record(recipe)["recipe"]["mixed_precision"] is False
+    run_and_export(tiny_study(tmp_path / "own"), untuned(), tmp_path)
+    assert len(list(tmp_path.glob("demo/runs/*"))) == 1
 
 
 def test_the_repositorys_demo_rows_are_complete():
