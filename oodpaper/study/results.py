@@ -16,7 +16,7 @@ class Results(ABC):
 
     @abstractmethod
     def rows(self, *experiments: Experiment) -> pd.DataFrame:
-        """The experiments' tidy rows, in their order. A missing OOD set's pairs have none.
+        """The experiments' tidy rows, in their order. A missing OOD set or checkpoint has none.
 
         The columns are `id, ood, regime, seed, method`, the network's and the detector's settings,
         `data` (a fingerprint of the images), and the analysis's own, such as `auroc` in percent.
