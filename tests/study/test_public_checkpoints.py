@@ -143,6 +143,14 @@ def test_a_file_that_is_not_the_networks_weights_is_refused(server, tmp_path, co
         study_of(profile, tmp_path).rows(experiment(profile.public_networks()))
 
 
+def test_a_checkpoint_is_refused_for_another_id_set(server, tmp_path):
+    recipe = replace(*server.profile.public_networks(), dataset="digits59")  # also of 5 classes
+    with pytest.raises(FailedRunsError, match="was trained on digits04"):
+        study_of(TINY, tmp_path).rows(
+            Experiment([recipe], {"msp": op.MSP()}, [("digits59", "flower")])
+        )
+
+
 def test_profiles_list_the_checkpoints_of_their_id_sets():
     names = [f"ResNet-{depth}" for depth in (20, 32, 44, 56)] + ["DenseNet-100"] * 2
     assert [recipe.network.name for recipe in PROFILES["deep"].public_networks()] == names
@@ -168,6 +176,7 @@ def test_each_checkpoint_reaches_its_published_accuracy(checkpoint):
     network = checkpoint.load(checkpoint.file.fetch(USERS_DATA, False), test.labels.max() + 1)
     model = op.Classifier(fold_batch_norms(network), checkpoint.mean, checkpoint.std, batch_size=32)
     accuracy = 100 * np.mean(model.outputs(test.images).logits.argmax(dim=1).numpy() == test.labels)
+    print(f"{checkpoint.name} on {checkpoint.dataset}: {accuracy:.2f}%")
     if isinstance(checkpoint.architecture, CifarResNet):
         published = pd.read_csv(ROOT / "oodpaper/report/published/public.csv", index_col="network")
         assert accuracy == pytest.approx(published.loc[checkpoint.name, "accuracy"], abs=0.05)

@@ -26,6 +26,8 @@ class Published(Source):
 
     def make(self, device: torch.device) -> Iterator[Work]:
         checkpoint = self.checkpoint
+        if checkpoint.dataset != self.run.recipe.dataset:
+            raise ValueError(f"this {checkpoint.name} was trained on {checkpoint.dataset}")
         path = checkpoint.file.fetch(self.run.data_folder, download=False)
         with seeded(0, device):
             network = checkpoint.load(path, classes=self.run.training_labels().max() + 1)
