@@ -9,7 +9,7 @@ from oodpaper.base.devices import seeded
 from oodpaper.study.checkpoints import History
 from oodpaper.study.public_checkpoints import PublicCheckpoint
 from oodpaper.study.sources.base import Source
-from oodpaper.study.timing import time_pass
+from oodpaper.study.timing import time_scoring
 from oodpaper.study.work import Speed, Work
 
 
@@ -26,6 +26,8 @@ class Published(Source):
 
     def make(self, device: torch.device) -> Iterator[Work]:
         checkpoint = self.checkpoint
+        if checkpoint.dataset != self.run.recipe.dataset:
+            raise ValueError(f"this {checkpoint.name} was trained on {checkpoint.dataset}")
         path = checkpoint.file.fetch(self.run.data_folder, download=False)
         with seeded(0, device):
             network = checkpoint.load(path, classes=self.run.training_labels().max() + 1)
@@ -36,7 +38,7 @@ class Published(Source):
 
     def speed(self, device: torch.device) -> Speed:
         side, size = self.run.image_side, self._batch_size(device)
-        return Speed(passes=time_pass(self.checkpoint, side, size, device))
+        return time_scoring(self.checkpoint, side, size, device)
 
     def _batch_size(self, device: torch.device) -> int:
         """They keep all 32 px through their first stage, so a CPU's cache holds fewer images."""
