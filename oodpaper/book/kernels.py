@@ -29,6 +29,12 @@ _SLOW_TO_IMPORT = [
     "sklearn.linear_model",
     "torch",
 ]
+_READ_ON_IMPORT = {
+    # Idle threads sleep. Spinning, they made a small training three times slower on busy cores.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+    "PYDEVD_DISABLE_FILE_VALIDATION": "1",  # or ipykernel's debugger prints a warning
+}
 
 
 class Kernel(AsyncKernelManager):
@@ -55,7 +61,7 @@ class Kernel(AsyncKernelManager):
 class _Forking(LocalProvisioner):
     async def launch_kernel(self, cmd: list[str], **options: Any) -> Any:
         multiprocessing.set_forkserver_preload(_SLOW_TO_IMPORT)
-        os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # or ipykernel's import warns
+        os.environ.update(_READ_ON_IMPORT | os.environ)
         fork: Any = _Fork(target=_serve, args=(cmd[cmd.index("-f") :], options["env"]))
         fork.start()
         self.process, self.pid, self.pgid = fork, fork.pid, fork.pid

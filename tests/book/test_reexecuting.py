@@ -138,10 +138,8 @@ def test_a_kernel_that_dies_is_reported(book):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_kernel_ends_with_the_script_that_started_it(book, how):
-    book.append(
-        "first",
-        "# %%\nimport os, sys, time\nprint(os.getpid(), file=sys.stderr, flush=True)\ntime.sleep(600)",
-    )
+    cell = "import os, sys, time; print(os.getpid(), file=sys.stderr, flush=True); time.sleep(600)"
+    book.append("first", f"# %%\n{cell}")
     book.write("script.py", "from oodpaper.book.executed import execute_book\nexecute_book()")
     with subprocess.Popen([sys.executable, "script.py"], stderr=subprocess.PIPE) as script:
         kernel = psutil.Process(int(script.stderr.readline()))
