@@ -9,7 +9,7 @@ import pandas as pd
 from oodpaper.base.catalogue import needs_download
 from oodpaper.base.checks import check_choice
 from oodpaper.base.devices import describe_device
-from oodpaper.report.tuning import best_settings
+from oodpaper.report.standings import best_settings
 from oodpaper.study import beyond, paper
 from oodpaper.study.committed import Committed
 from oodpaper.study.experiments import Experiment, Measurement, by_recipe
@@ -68,7 +68,7 @@ def plan(options: argparse.Namespace) -> None:
         for job in found.done:
             print(f"  {job.name:<52} done")
         for planned in found.left:
-            stage = "score" if planned.job.is_trained else "train and score"
+            stage = "score" if planned.job.run.is_trained else "train and score"
             print(f"  {planned.job.name:<52} {stage}, {duration(planned.seconds)}")
     print(study.executor.summary(found))
 
