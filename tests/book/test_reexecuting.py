@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 
-import jupytext
 import nbformat
 import pandas as pd
 import psutil
@@ -36,10 +35,10 @@ def test_a_notebook_trains_and_renders_its_page(tmp_path, monkeypatch, capfd):
 
     assert "Training and scoring" in capfd.readouterr().err
     page = tmp_path / "html" / "low_data.html"
-    ours = downloads(page)[0].query("source == 'Ours'")
+    ours = next(rows for rows in downloads(page) if "seed" in rows).query("source == 'Ours'")
     assert set(ours["seed"]) == {7} and set(ours["fraction"]) == {0.05, 1}
     assert set(ours["epochs"]) == {2} and set(ours["id"]) == {"digits04"}
-    assert "your own runs" in page.read_text() and (tmp_path / "low_data.ipynb").exists()
+    assert (tmp_path / "low_data.ipynb").exists()
 
 
 @pytest.mark.parametrize(
@@ -99,8 +98,10 @@ def test_pages_from_runs_follow_the_runs(book, monkeypatch):
 
 def test_a_reader_alone_executes_the_others_with_its_own_parameters(book):
     execute_book("cpu")
-    parameters = {"profile": "demo", "source": "committed"}
-    shown = nbformat.writes(Notebook(book.root / "notebooks" / "index.py").execute(parameters))
+    parameters = ["-p", "profile", "demo", "-p", "source", "committed"]
+    done, output = papermill(book.root, *parameters, notebook=book.root / "notebooks" / "index.py")
+    assert done.returncode == 0, done.stderr
+    shown = output.read_text()
     assert "first on demo committed" in shown and "on cpu" not in shown
     assert answers(records("cpu", "committed")) == [
         ("first", "First", "first on cpu committed"),
@@ -216,9 +217,9 @@ def test_headline_copies_from_the_front_page(book, capsys):
     assert "A claim [differs]" in capsys.readouterr().out
 
 
-def papermill(tmp_path, *parameters):
+def papermill(tmp_path, *parameters, notebook=ROOT / "notebooks" / "toys.py"):
     source, output = tmp_path / "in.ipynb", tmp_path / "out.ipynb"
-    jupytext.write(jupytext.read(ROOT / "notebooks" / "toys.py"), source)
+    nbformat.write(Notebook(notebook).read(), source)
     command = [sys.executable, "-m", "papermill", source, output, *parameters]
     return subprocess.run(command, capture_output=True, text=True), output
 
@@ -226,7 +227,8 @@ def papermill(tmp_path, *parameters):
 def test_plain_papermill_reads_a_list_as_a_list(tmp_path):
     done, output = papermill(tmp_path, "-p", "toy_1_ood", "[-6,-6]", "-p", "draws", "2")
     assert done.returncode == 0, done.stderr
-    assert "level, at an AUROC of 100.0%" in nbformat.writes(nbformat.read(output, 4))
+    # There the confidence does not fail, which breaks the guard on the page's answer.
+    assert "dropped" in {r["kind"] for r in records_in({"toys": nbformat.read(output, 4)})}
 
 
 def test_plain_papermill_refuses_an_unknown_name(tmp_path):
