@@ -72,7 +72,7 @@ scratch, pretrained = summary.values()
 
 # %% tags=["answer"]
 answer(
-    f"""
+    """
     Try `op.Combined`, an average of four detectors, which has the mildest worst case on pretrained
     features. On a network trained from scratch, `op.NNGuide` or `op.Energy` is simpler and about as
     good on average. No detector is reliable enough to use untested.

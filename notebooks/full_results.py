@@ -15,11 +15,14 @@ fraction = 0.1  # the low regime's share of each class's training images
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
+from itertools import takewhile
+
 import pandas as pd
 
 from oodpaper.book import Inquiry, answer, check_parameters, show_figure, show_source, show_table
 from oodpaper.report import standings, style, tables
 from oodpaper.report.names import regime_name
+from oodpaper.report.prose import counted
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
 from oodpaper.study import paper
@@ -35,6 +38,7 @@ ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction
 ours = {regime: ask(paper.full_results, regime=regime) for regime in ("full", "low")}
 rows = {regime: standings.best_settings(found.rows) for regime, found in ours.items()}
 printed = published("results")
+larger = ask.by_profile(paper.full_results)  # a larger profile may have finished some of the lines
 show_source(paper.full_results)
 
 # %% tags=["show-input"]
@@ -75,8 +79,16 @@ if not both.empty:
 
 # %%
 def show_regime(regime, number):
-    sources = {PUBLISHED: standings.in_regime(printed, regime), OURS: rows[regime]}
-    spread, stamp, csv = ours[regime].spread, ours[regime].stamp, tables.tidy_sources(sources)
+    shown = ours[regime].results.profile.name
+    sources = {PUBLISHED: standings.in_regime(printed, regime)}
+    spread, stamp = ours[regime].spread, ours[regime].stamp
+    for name, own in takewhile(lambda each: each[0] != shown, larger.items()):
+        if ours[regime].on_benchmarks and not (own := standings.in_regime(own, regime)).empty:
+            sources[name] = standings.best_settings(own)
+            stamp += f""" Lines marked `{name}` are what that profile has finished, with
+        {own["network"].iloc[0]} and up to {counted(own["seed"].nunique(), "seed")}."""
+    sources[OURS] = rows[regime]
+    csv = tables.tidy_sources(sources)
     show_table(
         tables.metric_table(sources),
         f"Table {number}",
@@ -92,11 +104,13 @@ def show_regime(regime, number):
         f"FNR@95 (%) on {regime} data. Lower is better. Ours is {spread}. {stamp}",
         csv,
     )
-    behind = {name: standings.regrets(own).droplevel("regime") for name, own in sources.items()}
+    behind = {
+        name: standings.regrets(sources[name]).droplevel("regime") for name in (PUBLISHED, OURS)
+    }
     show_table(
         tables.regret_map(behind),
         f"Behind the best, on {regime} data",
-        f"The AUROC points by which each method trails the best of its line. Darker is worse. {stamp}",
+        f"The AUROC points by which each method trails the best of its line. Darker is worse. {ours[regime].stamp}",
         csv,
     )
 

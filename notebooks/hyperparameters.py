@@ -186,6 +186,8 @@ say(
     when=min(cost.values()) > claims.NEGLIGIBLE,
     figures=cost,
 )
+
+# %%
 show_figure(
     along_steps(
         {f"ODIN, T = {hottest:g}": hot, "Mahalanobis": mahalanobis.assign(method="mahalanobis")}

@@ -18,9 +18,9 @@ source = "runs"  # "runs" computes what your own runs lack; "committed" reads `b
 # %% tags=["remove-cell"]
 import pandas as pd
 from matplotlib.patches import Rectangle
-from oodpaper.book.executed import records
 
 from oodpaper.book import Inquiry, check_parameters, say, show_figure
+from oodpaper.book.executed import records
 from oodpaper.book.findings import badge
 from oodpaper.book.show import guarded, record
 from oodpaper.report import figures, standings, style, tables

@@ -37,13 +37,3 @@ def exact(truth, **options):
 
 def four(msp, odin, mahalanobis, pod, **others):
     return {"msp": msp, "odin": odin, "mahalanobis": mahalanobis, "pod": pod, **others}
-
-
-def swept(axes, **options):
-    """Rows of a sweep on one OOD set. Each axis has a `truth` with an entry for each point."""
-    parts = [simulated(truth, **options).assign(axis=axis) for axis, truth in axes.items()]
-    rows = pd.concat(parts, ignore_index=True)
-    value = rows["ood"].str[3:].astype(int) + 1
-    recipe = rows["axis"] + value.astype(str) + "-seed" + rows["seed"].astype(str)
-    accuracy = (50.0 + 10 * value).where(rows["method"] == "msp")
-    return rows.assign(value=value, ood="far", recipe=recipe, accuracy=accuracy)

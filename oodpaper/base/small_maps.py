@@ -16,7 +16,7 @@ def _powers(count: int) -> np.ndarray:
 
 
 # A, B and G for one axis with zero padding, by its length.
-_ONE_AXIS = {
+_ONE_AXIS: dict[int, tuple] = {
     2: ([[1, 1, 0], [1, 0, 1]], [[1, 1], [0, 1], [1, 0]], [[0, 1, 0], [0, -1, 1], [1, -1, 0]]),
     4: (_powers(4).T, np.linalg.inv(_powers(6)).T[:, 1:-1], _powers(3)),
 }

@@ -53,4 +53,4 @@ def download_links(name: str, figures: pd.DataFrame | None, rows: pd.DataFrame |
 @cache
 def meanings() -> dict[str, str]:
     """Of the columns of rows."""
-    return pd.read_csv(Path(__file__).with_name("columns.csv"), index_col=0)["meaning"].to_dict()
+    return dict(pd.read_csv(Path(__file__).with_name("columns.csv")).to_numpy())

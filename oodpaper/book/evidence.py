@@ -79,6 +79,7 @@ class Inquiry:
         for candidates in ([] if self.own else self.preferred, list(PROFILES)):
             if found := list(self._holdings(stated, candidates)):
                 return _evidence(stated, settings, *max(found, key=_merit))
+        PROFILES[self.preferred[0]].adjusted(**self.adjustments)  # may name an impossible value
         raise NotCommittedError(
             f"no profile has committed rows for {chapter.__name__} with these parameters"
         )
@@ -89,6 +90,20 @@ class Inquiry:
             found = self(chapter, *names)
             return found if found.rows["id"].isin(other.rows["id"]).all() else None
         return None
+
+    def by_profile(self, chapter: Chapter, *names: str) -> dict[str, pd.DataFrame]:
+        """Whatever each profile has finished, the largest first. Its seeds may vary by ID set."""
+        found = {}
+        for name, profile in PROFILES.items():
+            is_own = self.own and self.own.profile.name == name
+            results = self.own if self.own and is_own else Committed(profile)
+            read = results.finished_rows if isinstance(results, Committed) else results.rows
+            if results.splits():
+                named = chapter(results.profile).items()
+                parts = [read(e) for n, e in named if not names or n in names]
+                if parts := [rows for rows in parts if not rows.empty]:
+                    found[name] = pd.concat(parts, ignore_index=True)
+        return found
 
     def _holdings(
         self, stated: Chapter, candidates: list[str]

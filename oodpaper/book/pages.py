@@ -52,9 +52,8 @@ def as_page(notebook: Notebook, executed: NotebookNode, reexecuted: bool = False
     first = next((n + 1 for n, cell in enumerate(page.cells) if cell.cell_type == "markdown"), 0)
     page.cells[first:first] = opening
     for cell in page.cells:
-        for output in cell.get(
-            "outputs", []
-        ):  # MyST-NB reads a picture's description from its cell
+        # MyST-NB reads a picture's description from its cell.
+        for output in cell.get("outputs", []):
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
     if notebook.parameters:

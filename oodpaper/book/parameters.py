@@ -3,7 +3,7 @@
 import ast
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
@@ -68,15 +68,6 @@ def check_parameters(namespace: dict[str, Any]) -> None:
             names = re.findall(r"^(\w+) = ", cell, re.MULTILINE)
             namespace.update(understood({n: namespace[n] for n in names}, declared_in(before)))
             return
-
-
-def listed(name: str, values: Any, default: Sequence[Any] | None = None) -> list[Any]:
-    """A parameter that lists numbers, each once. `None` stands for the default."""
-    values = default if values is None else values
-    is_list = isinstance(values, list | tuple) and len(values) > 0
-    if not is_list or not all(type(value) in (int, float) for value in values):
-        raise ValueError(f"{name} must be a list of one or more numbers; got {values!r}")
-    return sorted(set(values))
 
 
 def _value(name: str, given: Any, default: Any) -> Any:

@@ -54,6 +54,8 @@ class Scale:
         text = f"**Scale.** “Ours” means {origin}: {self.extent}."
         if not self.on_benchmarks:
             text += " They exercise the method, and say nothing about the paper's figures."
+        if any(split["source"].startswith("Stand-in") for split in self.results.splits().values()):
+            text += " Some test sets are stand-ins."
         if missing := self.results.missing:
             text += f" Pairs with {listing(map(dataset_name, missing))} are not run."
         say(

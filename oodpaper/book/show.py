@@ -127,7 +127,13 @@ def _display(bundle: dict[str, str], metadata: dict | None = None, /, **record: 
 
 def _item(form: str, title: str, caption: str) -> dict[str, Any]:
     sentence = re.split(r"(?<=\.)\s", cleandoc(caption))[0].replace("\n", " ")
-    return dict(kind="item", form=form, title=title, anchor=_slug(title), caption=sentence)
+    return {
+        "kind": "item",
+        "form": form,
+        "title": title,
+        "anchor": _slug(title),
+        "caption": sentence,
+    }
 
 
 def _slug(title: str) -> str:

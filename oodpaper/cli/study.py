@@ -232,20 +232,9 @@ def _write_summaries(committed: Committed) -> None:
     experiments = all_experiments(committed.profile)
     for name, parts in SUMMARIES.items():
         path = committed.folder / f"{name}.csv"
-        tables = [_whole_networks(committed, experiments[p]) for p in parts if p in experiments]
+        tables = [committed.finished_rows(experiments[p]) for p in parts if p in experiments]
         if all(table.empty for table in tables):
             path.unlink(missing_ok=True)  # --replace may have dropped its rows
         else:
             rows = pd.concat(tables)
             write_csv(path, best_settings(rows) if name == "results" else rows)
-
-
-def _whole_networks(committed: Committed, experiment: Experiment) -> pd.DataFrame:
-    """The best of half a grid is not the tuned figure, so a network counts whole or not at all."""
-    missing = committed.missing
-    whole = [
-        recipe
-        for recipe, wanted in by_recipe(experiment.measurements()).items()
-        if all(committed.holds(m) or m.ood in missing for m in wanted)
-    ]
-    return committed.partial_rows(replace(experiment, networks=whole)) if whole else pd.DataFrame()

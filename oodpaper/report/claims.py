@@ -25,11 +25,11 @@ class Claim(NamedTuple):
     statement: str
     holds: Callable[[pd.DataFrame], bool]
     methods: Sequence[str] = TABLE_1  # whose rows the test needs,
-    regimes: Sequence[str] = ("full", "low")  # and in which regimes
+    regimes: Sequence[str] = ("full", "low")  # and in which regimes; none means any
 
 
 def _beats_on_low_data(rows: pd.DataFrame, method: str, opponents: list[str]) -> bool:
-    counts = count_wins(in_regime(rows, "low")).loc["low", method, :].loc[opponents]
+    counts = count_wins(in_regime(rows, "low"), [method, *opponents]).xs(method, level="method")
     return bool((2 * counts["wins"] > counts["pairs"]).all())
 
 
@@ -60,6 +60,7 @@ NO_BEST = Claim(
 NO_SWEEP = Claim(
     "Without tuning, no detector beats another on every pair.",
     lambda rows: count_wins(rows).query("wins == pairs").empty,
+    regimes=[],
 )
 DATA_SIZE = Claim(
     "The order of detectors changes with the amount of training data.",
@@ -89,11 +90,13 @@ FINETUNING = Claim(
     "Fine-tuning on pairs makes POD worse more often than better.",
     _pod_beats_finetuning,
     ["pod", "pod_ft"],
+    regimes=[],
 )
 ACCURACY = Claim(
     "POD classifies about as well as the softmax.",
     lambda rows: accuracy_gaps(rows).min() > -NEGLIGIBLE,
     ["msp", "pod"],
+    regimes=[],
 )
 ALL = (
     NO_BEST,

@@ -179,6 +179,12 @@ def public(profile: Profile) -> Named:
     }
 
 
+def ladder(profile: Profile) -> Named:
+    """What is compared from one scale to the next: the main tables, `later`, and the features."""
+    features = {"features": described(profile, profile.classifiers())}
+    return paper.full_results(profile) | later(profile) | features | public(profile)
+
+
 def choice(profile: Profile) -> Named:
     """`later`, `flips` and `pretraining`, each with the statistics of its networks' features."""
     named = later(profile) | flips(profile) | pretraining(profile)
@@ -192,7 +198,7 @@ def choice(profile: Profile) -> Named:
 
 def experiments(profile: Profile) -> Named:
     """Everything that the second part needs, beyond `paper.experiments`."""
-    chapters = later, wins, honest_tuning, flips, pretraining, choice, public
+    chapters = later, wins, honest_tuning, flips, pretraining, choice, ladder
     found = {name: each for chapter in chapters for name, each in chapter(profile).items()}
     first_part = paper.experiments(profile)
     return {name: each for name, each in found.items() if name not in first_part}

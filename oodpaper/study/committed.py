@@ -16,7 +16,7 @@ import pandas as pd
 from oodpaper.base.folders import default_results_folder
 from oodpaper.base.storage import DamagedFileError, read_versioned_json
 from oodpaper.study import scores
-from oodpaper.study.experiments import Experiment, Measurement, Row
+from oodpaper.study.experiments import Experiment, Measurement, Row, by_recipe
 from oodpaper.study.profiles import PROFILES, Profile, as_profile
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.results import Results, tidy
@@ -82,6 +82,16 @@ class Committed(Results):
         """Like `rows`, for whichever of them exist. Count the seeds before taking a mean."""
         held = filter(self.holds, self._measurements(experiments))
         return tidy((m, self.table(m.recipe, m.analysis.table)[m.ood, m.key]) for m in held)
+
+    def finished_rows(self, experiment: Experiment) -> pd.DataFrame:
+        """Those of the networks that have them all: the best of half a grid is no tuned figure."""
+        missing = self.missing
+        whole = [
+            recipe
+            for recipe, wanted in by_recipe(experiment.measurements()).items()
+            if all(self.holds(m) or m.ood in missing for m in wanted)
+        ]
+        return self.partial_rows(replace(experiment, networks=whole)) if whole else pd.DataFrame()
 
     def holds(self, m: Measurement) -> bool:
         return m.is_built_in and (m.ood, m.key) in self.table(m.recipe, m.analysis.table)

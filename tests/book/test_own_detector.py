@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from oodpaper.base.downloads import UnavailableError
 from oodpaper.book import tutorial_images
-from oodpaper.book.execute import Notebook, tags
+from oodpaper.book.execute import Notebook
 from tests.tiny_study import ROOT
 
 CELLS = Notebook.named("own_detector", ROOT / "notebooks").read().cells
@@ -17,17 +17,10 @@ SMALL_STUDY = {"profile": "demo", "seeds": [0], "datasets": ["digits04"]}
 
 
 @pytest.fixture
-def chapter(monkeypatch):
-    """Runs the cells in this process. Returns their text and their variables."""
-
+def chapter(page):
     def run(**parameters):
-        shown, variables = [], {"__name__": "__main__"}
-        monkeypatch.setattr("IPython.display.display", lambda bundle, **_: shown.append(bundle))
-        for cell in CELLS:
-            if cell.cell_type == "code":
-                exec(cell.source, variables)
-                variables |= parameters if "parameters" in tags(cell) else {}
-        return " ".join(b.get("text/plain") or b["text/markdown"] for b in shown), variables
+        made = page("own_detector", **parameters)
+        return made["text"], made
 
     return run
 
@@ -87,3 +80,11 @@ def test_an_impossible_parameter_is_refused(name, value, chapter):
 def test_missing_mnist_files_are_named():
     with pytest.raises(UnavailableError, match="Unpack train-images-idx3-ubyte.gz.* into .*raw"):
         tutorial_images.mnist()
+
+
+def test_release_1s_copy_runs_unchanged(page):
+    old, new = (
+        page("own_detector", folder, **SMALL_STUDY)
+        for folder in (ROOT / "tests" / "book" / "release_1", ROOT / "notebooks")
+    )
+    assert old["files"].keys() == new["files"].keys() and old["rows"].equals(new["rows"])

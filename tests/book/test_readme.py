@@ -1,10 +1,17 @@
 """The whole book on the committed rows. Notebooks that `make book` has executed are reused."""
 
+import base64
+import io
+import re
+
+import pandas as pd
 import pytest
 from nbformat.v4 import new_notebook
 
 from oodpaper.book import readme
+from oodpaper.book.downloads import meanings
 from oodpaper.book.executed import execute_book, records_in
+from oodpaper.book.pages import outputs_of
 from tests.tiny_study import ROOT
 
 
@@ -30,3 +37,21 @@ def test_the_readmes_findings_are_those_of_the_committed_rows(executed):
 def test_a_readme_without_the_marks_is_refused():
     with pytest.raises(ValueError, match="must have the lines"):
         readme.with_findings(f"# Title\n\n{readme.START}\n\nAll the rest.", new_notebook())
+
+
+def test_every_column_of_downloaded_rows_is_explained(executed):
+    link = r'-rows.csv" href="data:text/csv;base64,([^"]*)"'
+    columns = {
+        re.sub(r"^fold_\d+$", "fold_k", column)
+        for notebook in executed.values()
+        for output in outputs_of(notebook)
+        for content in re.findall(link, output.get("data", {}).get("text/html", ""))
+        for column in pd.read_csv(io.BytesIO(base64.b64decode(content)), nrows=0)
+    }
+    assert "auroc" in columns and columns - meanings().keys() == set()
+
+
+def test_the_front_page_opens_in_under_200_words(executed):
+    (block,) = (r["text"] for r in records_in(executed) if r["kind"] == "readme")
+    opening = executed["index"].cells[0].source + " " + re.sub(r"!\[.*", "", block)
+    assert 100 < len(opening.split()) < 200

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from oodpaper.book import show_table
+from oodpaper.book import say, show_table
 from oodpaper.report import tables
 from oodpaper.report.published import published
-from oodpaper.report.wins import TABLE_1
+from oodpaper.report.standings import TABLE_1
+from tests.simulated_rows import exact
 
 
 @pytest.fixture
@@ -51,3 +52,25 @@ def test_the_leader_of_each_match_up_is_bold(shown):
     html, _ = shown(tables.win_table(sources, TABLE_1))
     wins = [int(cell.text.removesuffix("/16")) for cell in html.select("strong")]
     assert len(wins) == 2 * 12 and min(wins) > 8
+
+
+def test_a_win_tables_file_has_plain_numbers_under_one_header(shown):
+    rows = exact({"x": [90, 60], "y": [80, 70]})
+    rows.loc[(rows["method"] == "x") & (rows["seed"] == 0), "auroc"] = 75
+    _, csv = shown(tables.win_table({"Ours": rows}, ["x", "y"]))
+    assert csv.iloc[0].dropna().to_dict() == {
+        "Regime": "Full data",
+        "Detector": "x",
+        "y: wins": 1,
+        "y: fewest wins of a seed": 1,
+        "y: most wins of a seed": 1,
+        "y: pairs": 2,
+    }
+
+
+def test_a_false_guard_shows_the_plain_figures_as_text(monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", lambda bundle, **_: shown.append(bundle))
+    say("Written.", when=False, figures={"<b>mine</b>": -1.25, "svhn": 3})
+    text = BeautifulSoup(shown[-1]["text/html"], "html.parser").text
+    assert "Written" not in text and "<b>mine</b>: −1.2; SVHN: 3" in text

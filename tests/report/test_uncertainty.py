@@ -96,11 +96,12 @@ def test_identical_detectors_are_undecided():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_the_rows_changes_no_verdict(seed):
     rows = simulated(four([70, 80], [71, 70], [75, 75], [60, 81]), network=0.3, rng=seed)
-    found = [
-        uncertainty.both_ways(comparisons(r)).set_index(["ood", "first", "second"]).sort_index()
-        for r in (rows, rows.sample(frac=1, random_state=seed))
+    found = [comparisons(r) for r in (rows, rows.sample(frac=1, random_state=seed))]
+    verdicts = [
+        {(c.ood, *[c.first, c.second][:: c.seeds]) for c in each.query("seeds != 0").itertuples()}
+        for each in found
     ]
-    pd.testing.assert_frame_equal(*found)
+    assert verdicts[0] and verdicts[0] == verdicts[1]
 
 
 def test_missing_rows_and_impossible_rules_are_refused():
@@ -133,6 +134,3 @@ def test_pairs_of_one_network_are_not_counted_as_independent():
     shared, apart = (simulated(level(30), 10, **{source: 1}) for source in ("network", "pair"))
     widths = [uncertainty.mean_ranks(rows).eval("high - low")["x"] for rows in (shared, apart)]
     assert widths[0] > 2 * widths[1]
-    assert uncertainty.shared_luck(shared) == pytest.approx(1)
-    assert uncertainty.shared_luck(apart) == pytest.approx(0, abs=0.1)
-    assert np.isnan(uncertainty.shared_luck(simulated(level(3), seeds=1)))

@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import pytest
 
+from oodpaper.base.backbones import Backbone
 from oodpaper.study import PROFILES, Committed, beyond
 from oodpaper.study.export import export
 from oodpaper.study.profiles import Sweep
 from tests.tiny_study import TINY, tiny_study
 
 
-@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+@pytest.mark.parametrize("profile", [p for p in PROFILES.values() if p.sweep], ids=lambda p: p.name)
 def test_a_sweep_changes_one_thing_and_reuses_the_papers_networks(profile):
     profile = profile.adjusted(seeds=[0])
     centre, tenth = profile.classifiers(datasets=[profile.ablation_pair[0]])
@@ -42,7 +43,11 @@ def test_an_impossible_sweep_is_refused(change, message):
 def test_only_profiles_with_a_backbone_need_one():
     assert "pretrained" in beyond.experiments(PROFILES["cpu"])
     demo = beyond.experiments(PROFILES["demo"]).values()
-    assert not any(recipe.is_probe for experiment in demo for recipe in experiment.networks)
+    assert not any(
+        isinstance(recipe.network, Backbone)
+        for experiment in demo
+        for recipe in experiment.networks
+    )
 
 
 def test_every_experiment_survives_being_committed(tmp_path):

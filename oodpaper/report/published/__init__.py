@@ -15,6 +15,7 @@ TABLES = {
     "pod_schemes": "Tables E.2, E.3 and 7",
     "accuracy": "Table G",
     "toys": "Section 4.1 and Table E.2",
+    "public": "other papers' figures for the public networks, each with its source",
 }
 
 

@@ -2,9 +2,18 @@ import pandas as pd
 import pytest
 
 from oodpaper.report.published import published
-from oodpaper.report.tables import win_table
-from oodpaper.report.tuning import best_settings
-from oodpaper.report.wins import TABLE_1, TABLE_2, count_wins
+from oodpaper.report.standings import (
+    TABLE_1,
+    TABLE_2,
+    best_settings,
+    count_wins,
+    first_places,
+    of_methods,
+    regrets,
+    reversals,
+)
+from oodpaper.report.tables import metric_table, regret_table, win_table
+from tests.simulated_rows import exact
 
 
 def rows_of(*rows, columns=("method", "seed", "auroc", "fnr95")):
@@ -17,7 +26,7 @@ def wins(rows):
 
 def test_the_published_results_give_42_of_the_48_published_win_counts():
     recounted = pd.concat(
-        count_wins(published("results"), methods).assign(table=table)
+        count_wins(published("results"), methods).reset_index().assign(table=table)
         for table, methods in {"1": TABLE_1, "2": TABLE_2}.items()
     )
     cell = ["table", "regime", "method", "opponent"]
@@ -43,7 +52,7 @@ def test_a_tie_as_printed_goes_to_the_lower_fnr_and_a_full_tie_to_neither():
 def test_the_win_table_gives_the_range_over_seeds():
     rows = rows_of(("x", 0, 90, 1), ("x", 1, 80, 1), ("y", 0, 86, 1), ("y", 1, 86, 1))
     rows = pd.concat([rows, rows.assign(ood="c", auroc=[50, 50, 60, 60])])
-    cells = win_table({"Ours": rows}, ["x", "y"]).to_numpy().tolist()
+    cells = win_table({"Ours": rows}, ["x", "y"]).map(str).to_numpy().tolist()
     assert cells == [["–", "0/2\n0–1 by seed"], ["2/2\n1–2 by seed", "–"]]
 
 
@@ -63,3 +72,43 @@ def test_tuning_takes_the_first_best_mean_over_seeds():
         columns=["detector", "seed", "auroc"],
     )
     assert list(best_settings(rows.assign(method="x"))["detector"]) == ["first", "first"]
+
+
+def test_less_data_reverses_four_of_the_published_match_ups():  # the paper's Appendix I
+    assert set(reversals(count_wins(published("results")))) == {
+        ("mahalanobis", "msp"),
+        ("mahalanobis", "odin"),
+        ("mahalanobis", "pod"),
+        ("pod", "odin"),
+    }
+
+
+def test_regret_is_against_each_pairs_best():
+    rows = exact({"x": [90, 60, 70], "y": [85, 80, 70], "z": [95, 50, 60]})
+    assert regrets(rows).max().to_dict() == {"x": 20, "y": 10, "z": 30}
+    assert regrets(rows, against=["x", "y"])["z"].tolist() == [-5, 30, 10]
+    printed = of_methods(published("results"), TABLE_1)
+    assert regrets(printed).max().min() == pytest.approx(68.4 - 50.9)  # Mahalanobis, on LSUN
+
+
+def test_every_table_counts_first_places_by_the_papers_rule():
+    rows = exact({"x": [90.04, 70, 80], "y": [89.96, 70, 60]})
+    rows.loc[(rows["method"] == "y") & (rows["ood"] == "ood0"), "fnr95"] = 40
+    assert first_places(rows).to_dict() == {"x": 1, "y": 1}  # a full tie is nobody's
+    assert regret_table(rows)["First places"].to_dict() == {"x": 1, "y": 1}
+    assert first_places(of_methods(published("results"), TABLE_1)).tolist() == [16, 13, 3, 0]
+
+
+def test_two_families_of_networks_share_no_mean_and_no_count():
+    small = exact({"x": [90, 80], "y": [70, 70]}).assign(network="small")
+    large = exact({"x": [60, 80], "y": [70, 90]}).assign(network="large")
+    rows = pd.concat([small, large])
+    assert regrets(rows)["x"].groupby("network").max().to_dict() == {"small": 0, "large": 10}
+    assert metric_table({"": rows})["x"].map(str).str[:2].tolist() == ["90", "80", "60", "80"]
+    assert win_table({"": rows}, ["x", "y"])["y"].map(str).str[:3].tolist() == [
+        "2/2",
+        "–",
+        "0/2",
+        "–",
+    ]
+    assert regret_table(rows)["First places"].to_dict() == {"x": 2, "y": 2}

@@ -1,0 +1,292 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+# ---
+
+# %% [markdown]
+# # Does scale explain it?
+
+# %% tags=["parameters"]
+profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+
+# %% tags=["remove-cell"]
+import pandas as pd
+
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import claims, standings, style, tables
+from oodpaper.report.names import dataset_name, regime_name
+from oodpaper.report.prose import named
+from oodpaper.report.published import published
+from oodpaper.report.standings import TABLE_1
+from oodpaper.report.tables import NOT_RUN, PUBLISHED, Cell
+from oodpaper.study import beyond
+
+check_parameters(globals())
+
+# %% [markdown]
+# ## A ladder of networks
+#
+# Our smallest networks disagree with the paper on much. Either the paper's results are fragile, or
+# those networks are too unlike its own. To tell which, we climb towards it, one *rung* at a time.
+#
+# `cpu`
+# : Ten layers, trained briefly. On the CIFAR sets they do not fit their training images.
+#
+# `deep`
+# : ResNet-34's depth at a quarter of its width, trained until it fits them.
+#
+# Public networks
+# : Fully trained by others, on the full data: four CIFAR-10 ResNets {cite:p}`he2016` by
+#   {cite:t}`idelbayev2018`, and two DenseNets {cite:p}`huang2017` by {cite:t}`sun2022dice`. Each is
+#   one training, and its run record has the file's address and checksum.
+#
+# `paper`, and Published
+# : The paper's ResNet-34: as we would train it on a GPU, and as the paper reports it.
+#
+# A rung appears wherever it has been run. The published figures are limited to the pairs that we have.
+
+# %% tags=["experiment"]
+ask = Inquiry(profile, source)
+
+
+def by_rung(own, public):
+    """From the smallest profile to the largest, with the public networks before `paper`."""
+    found = dict(reversed(ask.by_profile(beyond.ladder, *own).items()))
+    found.pop("demo", None)  # its images are not the paper's
+    last = {"paper": found.pop("paper")} if "paper" in found else {}
+    for rows in ask.by_profile(beyond.ladder, public).values():
+        for network, part in rows.groupby("network", sort=False):
+            found.setdefault(network, part)
+    return pd.concat(found | last, names=["rung"]).reset_index("rung")
+
+
+rows = standings.best_settings(by_rung(["untuned", "tuned", "finetuned"], "public"))
+features, later = by_rung(["features"], "public_features"), by_rung(["later"], "public")
+printed = published("results").merge(rows[["id", "ood"]].drop_duplicates()).assign(rung=PUBLISHED)
+show_source(beyond.ladder, beyond.public)
+
+# %% [markdown]
+# ## How close is each network to the paper's?
+#
+# Three *markers* tell, and none needs an OOD image. The paper's networks fit their training images.
+# Their classes are tight enough for POD, which names the nearest class, to classify as well as the
+# softmax. *Scatter* measures that tightness: the spread of the features within classes, over that
+# between them.
+
+# %% tags=["show-input"]
+setting = ["id", "regime", "rung"]
+rungs = [*rows["rung"].unique(), PUBLISHED]
+
+
+def in_order(table):
+    return table.sort_index(
+        key=lambda level: level.map(rungs.index) if level.name == "rung" else level
+    )
+
+
+accuracies = pd.concat([rows, published("accuracy").assign(rung=PUBLISHED)])
+accuracy = accuracies.pivot_table("accuracy", setting, "method")
+markers = pd.DataFrame(
+    {
+        "Seeds": features.groupby(setting)["seed"].nunique().astype(object),
+        "Training accuracy": features.groupby(setting)["train_accuracy"].mean(),
+        "Test accuracy": accuracy["msp"],
+        "POD minus softmax": accuracy["pod"] - accuracy["msp"],
+        "Scatter": features.groupby(setting)["scatter_ratio"].mean(),
+    }
+)
+
+
+# %%
+def show_rungs(table, title, caption, csv, decimals=1):
+    table = in_order(table).rename(dataset_name, level="id").rename(regime_name, level="regime")
+    show_table(table.rename_axis(["ID", "Regime", "Rung"]), title, caption, csv, decimals)
+
+
+show_rungs(
+    markers,
+    "The markers of each rung",
+    "Accuracies are in percent, and all figures are means over the seeds. The paper prints only test accuracies.",
+    features.merge(
+        standings.of_methods(rows, ["msp", "pod"])[["recipe", "ood", "method", "accuracy"]]
+    ),
+    decimals=2,
+)
+
+# %% [markdown]
+# ## Do the detectors follow?
+#
+# For each rung we take each detector's AUROC, and its *distance* from the paper: the mean absolute
+# difference from [Table 8](#table-8) or [Table 9](#table-9), over the four detectors and the pairs.
+
+# %% tags=["show-input"]
+four = standings.of_methods(pd.concat([rows, printed]), TABLE_1)
+by_pair = four.pivot_table("auroc", [*setting, "ood"], "method")[list(TABLE_1)]
+auroc = in_order(by_pair.groupby(setting).mean())
+
+difference = (
+    by_pair
+    - by_pair.xs(PUBLISHED, level="rung").reindex(by_pair.index.droplevel("rung")).to_numpy()
+)
+distance = difference.abs().mean(axis=1).groupby(setting).mean()
+lead = standings.family_gap(by_pair)  # of the better distance over the better softmax detector
+
+panels = [
+    (key, part.droplevel(["id", "regime"]))
+    for key, part in auroc.groupby(["id", "regime"])
+    if len(part) > 2
+]
+sizes = [len(part) + 0.6 for _, part in panels]
+figure, axes = style.subplots(
+    len(panels), height=1 + 0.3 * sum(sizes), sharex=True, height_ratios=sizes
+)
+for axis, ((dataset, regime), part) in zip(axes, panels, strict=True):
+    for method, values in part.items():
+        axis.plot(values, values.index, linewidth=0.8, **style.point_style(method))
+    axis.set(
+        title=f"{dataset_name(dataset)}, {regime_name(regime).lower()}",
+        ylim=(len(part) - 0.5, -0.5),
+    )
+axes[-1].set_xlabel("Mean AUROC over the OOD sets (%)")
+style.detector_legend(figure, TABLE_1)
+
+# %% tags=["answer"]
+# TODO ANSWER
+show_figure(
+    figure,
+    "The detectors along the ladder",
+    "Each line of a panel is a network, from our smallest down to the paper's ResNet-34. The first table gives each one's seeds.",
+)
+
+# %%
+show_rungs(
+    auroc.rename(columns=named).assign(Distance=distance),
+    "AUROC on each rung",
+    "In percent, as a mean over the OOD sets and seeds, with no tuning.",
+    four.filter(regex="^(?!fold_)"),
+)
+# TODO SENTENCES
+
+# %% [markdown]
+# ## Does the winner change with the pair?
+#
+# That is the paper's thesis. Here is the lead of the better distance detector (Mahalanobis or POD) over
+# the better softmax one (MSP or ODIN). A line with both signs shows the inconsistency.
+
+# %%
+show_rungs(
+    lead.unstack("ood").rename(columns=dataset_name).add_prefix("vs "),
+    "The lead of distance over softmax",
+    "In AUROC points. Positive means that a distance detector wins the pair.",
+    four.filter(regex="^(?!fold_)"),
+)
+# TODO FLIP
+
+# %% [markdown]
+# ## Which claims does each rung agree with?
+#
+# A rung may have only some of the pairs. We test a claim on it only if it has the methods and regimes
+# that the claim needs, and if the paper's own figures bear the claim out on just those pairs.
+
+# %% tags=["show-input"]
+cell = ["regime", "id", "ood", "method"]
+settings = published("odin_tuned").assign(method="odin_tuned")
+in_the_paper = printed.merge(published("accuracy"), how="left").merge(settings, how="left")
+
+
+def verdict(claim, own):
+    own = standings.of_methods(own, claim.methods)
+    own = own[own["regime"].isin(claim.regimes or own["regime"])]
+    own = (
+        own.groupby(cell, sort=False)[["auroc", "fnr95", "accuracy", "epsilon"]]
+        .mean()
+        .reset_index()
+    )
+    own = own.groupby(["regime", "id"]).filter(
+        lambda part: part["method"].nunique() == len(claim.methods)
+    )
+    own = own.groupby("id").filter(lambda part: part["regime"].nunique() >= len(claim.regimes))
+    if own.empty or not claim.holds(in_the_paper.merge(own[cell])):
+        return "–"
+    agrees, pairs = bool(claim.holds(own)), len(own.groupby(["id", "ood"]))
+    return Cell(
+        f"{'agrees' if agrees else 'differs'}\n{pairs} pairs",
+        {"agrees": int(agrees), "pairs": pairs},
+        agrees,
+    )
+
+
+verdicts = pd.DataFrame(
+    {
+        rung: {c.statement: verdict(c, own) for c in claims.ALL}
+        for rung, own in rows.groupby("rung", sort=False)
+    }
+)
+
+# %%
+show_table(
+    verdicts.rename_axis("Claim").reset_index(),
+    "The claims on each rung",
+    "The nine claims that rest on the paper's main tables. A dash marks one that the rung cannot test.",
+    csv=rows.filter(regex="^(?!fold_)"),
+)
+
+# %% [markdown]
+# ## The later detectors, and a fresh test of ours
+#
+# [Combined](beyond_choice.ipynb#avoiding-the-choice) was designed on the `cpu` networks and then frozen,
+# so every other rung is new to it. Its *regret* is the AUROC points by which it trails the best of the
+# paper's four detectors on a pair.
+
+# %% tags=["show-input"]
+cases = later.pivot_table("auroc", ["rung", "regime", "id", "ood"], "method", sort=False)
+regret = cases.rsub(cases[list(TABLE_1)].max(axis=1), axis=0)
+worst = regret.groupby("rung", sort=False).max().T
+fresh = worst.drop(columns="cpu").max(axis=1).sort_values()
+
+# %%
+show_table(
+    tables.readable(worst.loc[fresh.index].rename_axis("method")),
+    "Worst regret on each rung",
+    "In AUROC points, over the pairs and regimes that the rung has. Negative means always ahead of the paper's four.",
+    csv=later.filter(regex="^(?!fold_)"),
+)
+# TODO COMBINED
+
+# %% [markdown]
+# ## The DenseNets beside other papers
+#
+# Mahalanobis and ODIN were first published on a DenseNet of this shape {cite:p}`lee2018,liang2018`.
+# Their headline figures use OOD images for tuning, and Mahalanobis's use several layers. Ours use neither,
+# and two of our test sets are [stand-ins](what_was_run.ipynb#images).
+
+# %% tags=["show-input"]
+others = published("public").dropna(subset="auroc")
+measured = later.loc[later["rung"] == later["network"], ["network", "id", "ood", "method", "auroc"]]
+beside = others.merge(measured, on=["network", "id", "ood", "method"], suffixes=("", "_ours"))
+beside["paper"] = beside["source"].str.split(",").str[0]
+
+# %%
+if beside.empty:
+    say(f"The DenseNets are {NOT_RUN}.")
+else:
+    table = beside.pivot_table("auroc", ["id", "ood", "method"], "paper", sort=False)
+    table["Ours"] = beside.groupby(["id", "ood", "method"])["auroc_ours"].first()
+    show_table(
+        tables.readable(
+            table.rename(lambda ood: f"vs {dataset_name(ood)}", level="ood")
+            .astype(object)
+            .fillna("–")
+        ),
+        "DenseNet-100 here and elsewhere",
+        "AUROC (%). The file of rows says how each published setting differs from ours.",
+        csv=beside,
+    )

@@ -1,0 +1,99 @@
+"""Which committed rows answer a chapter."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import oodpaper as op
+from oodpaper.book import Inquiry
+from oodpaper.study import PROFILES, beyond, paper
+from oodpaper.study.committed import NotCommittedError
+
+
+def remove(folder, pattern):
+    found = list(folder.glob(pattern))
+    assert found
+    for path in found:
+        shutil.rmtree(path)
+
+
+@pytest.fixture
+def larger(results, monkeypatch):
+    """The `cpu` rows again, as if they were those of `paper`."""
+    folder = results("cpu", "demo")
+    shutil.copytree(folder / "cpu", folder / "paper")
+    monkeypatch.setitem(PROFILES, "paper", replace(PROFILES["cpu"], name="paper"))
+    return folder / "paper" / "runs"
+
+
+def scale(evidence):
+    return evidence.results.profile.name, sorted(evidence.rows["seed"].unique())
+
+
+def test_each_question_takes_the_largest_profile_that_is_complete_for_it(larger):
+    remove(larger, "svhn-100pct-*")
+    remove(larger, "cifar100-10pct-*seed1-*")
+    ask = Inquiry(None, "committed")
+    assert scale(ask(paper.untuned, regime="low")) == ("paper", [0, 2])
+    assert (
+        scale(ask(paper.untuned, regime="full")) == scale(ask(paper.untuned)) == ("cpu", [0, 1, 2])
+    )
+    assert scale(Inquiry("cpu", "committed")(paper.untuned, regime="low")) == ("cpu", [0, 1, 2])
+
+
+def test_a_few_rows_of_a_larger_profile_are_on_the_ladder_and_beside_their_published_cells(
+    larger, page
+):
+    for folder in larger.iterdir():
+        if not folder.name.startswith("cifar10-10pct-resnet-10-w16-s2-100ep-seed0"):
+            shutil.rmtree(folder)
+    files = page("full_results", source="committed")["files"]
+    assert set(files["table-8.csv"]["Source"]) == {"Published", "Ours"}
+    lines = files["table-9.csv"].query("ID == 'CIFAR-10' and OOD == 'SVHN'")
+    assert lines["Source"].tolist() == ["Published", "paper", "Ours"]
+    assert lines["POD+FT"].isna().tolist() == [False, True, False]
+    ladder = page("beyond_scale", source="committed")["files"]["auroc-on-each-rung.csv"]
+    assert ladder.query("Rung == 'paper'")[["ID", "Regime"]].to_numpy().tolist() == [
+        ["CIFAR-10", "Low data"]
+    ]
+
+
+@pytest.mark.parametrize(
+    "name", ["beyond_detectors", "beyond_tuning", "beyond_pretraining", "beyond_flips"]
+)
+def test_a_new_detector_is_not_run_until_it_is(name, results, page, monkeypatch):
+    results("cpu", "demo")
+    known = beyond.later_detectors
+    monkeypatch.setattr(beyond, "later_detectors", lambda: known() | {"mine": op.KNN(3)})
+    ours = page(name, source="committed")["ours"]
+    assert scale(ours) == ("cpu", [0, 1, 2]) and ours.not_run
+    assert f"not run: {ours.not_run[0]}" in ours.stamp and "mine" not in set(ours.rows["method"])
+
+
+def test_a_new_id_set_is_not_run_and_not_published(results, page, monkeypatch):
+    results("cpu", "demo")
+    for name in ("paper", "deep", "cpu"):
+        datasets = PROFILES[name].datasets
+        more = replace(PROFILES[name], datasets={**datasets, "mine": datasets["svhn"]})
+        monkeypatch.setitem(PROFILES, name, more)
+    ours = page("low_data", source="committed")["ours"]
+    assert scale(ours) == ("cpu", [0, 1, 2]) and ours.not_run == ["mine as ID"]
+    pairs = page("setup", source="committed")["files"]["the-pairs.csv"].query("ID == 'mine'")
+    assert pairs["Source"].tolist() == ["Ours"] and pairs["OOD sets"].item().count("not run") == 6
+
+
+def test_what_a_profile_does_not_include_comes_from_the_committed_rows(results):
+    results("cpu", "demo")
+    ours = Inquiry("demo", "runs")(beyond.pretraining, "pretrained")
+    assert scale(ours) == ("cpu", [0, 1, 2])
+
+
+def test_a_setting_that_was_never_committed_is_refused_and_not_left_out(results):
+    results("demo")
+    with pytest.raises(NotCommittedError, match="temperature=7"):
+        Inquiry(None, "committed")(paper.untuned, temperature=7)
+    with pytest.raises(NotCommittedError, match="no committed rows"):
+        Inquiry("cpu", "committed")
+    with pytest.raises(NotCommittedError, match="pretraining"):
+        Inquiry("demo", "committed")(beyond.pretraining)
