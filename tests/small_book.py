@@ -31,7 +31,7 @@ from oodpaper.book.executed import records
 
 answers = [r["text"] for r in records(profile, source) if r["kind"] == "answer"]
 print(answers)
-record("readme", text=answers[0])
+record("readme", {"text/html": ""}, text=answers[0])
 
 # %%
 from matplotlib import pyplot
@@ -80,6 +80,7 @@ display(box("source", ":::{dropdown} Source\n```python\nx = 1\n```\n:::"), raw=T
 table("Table 10", 40, 14, '<td class="number">88.8<small>&nbsp;±1.0</small></td>')
 table("Table 7", 2, 2, '<td class="number"><strong>88.8</strong></td>')
 table("Regret", 4, 17, '<td class="number shaded" style="--shade: {}">8.8<small>a</small></td>')
+record("dropped", {"text/html": ""}, text="Shown nowhere.")
 item("Figure 2", "figure")
 item("Table E.3")
 '''

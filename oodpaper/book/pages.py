@@ -39,7 +39,7 @@ def as_page(notebook: Notebook, executed: NotebookNode, reexecuted: bool = False
     for cell in page.cells:
         if cell.cell_type != "code":
             continue
-        cell.outputs = [o for o in cell.outputs if record_of(o).get("kind") != "readme"]
+        cell.outputs = [o for o in cell.outputs if not _is_only_a_record(o)]
         if {"parameters", "injected-parameters"} & set(tags(cell)):
             cell.metadata["tags"] = [*tags(cell), "remove-cell"]
         elif not _UNFOLDED & set(tags(cell)):
@@ -62,9 +62,15 @@ def as_page(notebook: Notebook, executed: NotebookNode, reexecuted: bool = False
     return page
 
 
+def _is_only_a_record(output: NotebookNode) -> bool:
+    """The dark theme would draw an empty card for it."""
+    return bool(record_of(output)) and not any(output.data.values())
+
+
 def _what_changed(notebook: Notebook, given: Mapping[str, Any]) -> str:
     changes = [
-        f"`{name}` = {_typed(given[name])} (by default {_typed(default)})"
+        f"`{name}` = {_typed(given[name])}"
+        + f" (by default {_typed(default)})" * (default is not None)
         for name, (default, _) in notebook.parameters.items()
         if given.get(name, default) != default
     ]

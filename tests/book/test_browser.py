@@ -37,6 +37,7 @@ const unwritten = /\b(nan|NaN|inf|Traceback|np\.(float|int)\d+)\b|<NA>/g;
 for (const found of article.textContent.match(raw) || []) faults.push("raw markup: " + found);
 for (const output of article.querySelectorAll(".cell_output :is(p, td, th)"))
     for (const found of output.textContent.match(unwritten) || []) faults.push("text: " + found);
+if (article.querySelector(".text_html:empty")) faults.push("empty output");
 for (const image of document.images)
     if (!image.naturalWidth || !image.alt) faults.push("image: " + image.src);
 return faults;
@@ -163,13 +164,18 @@ def test_each_kind_of_fault_is_noticed(browser, tmp_path):
     page = tmp_path / "faulty.html"
     page.write_text(
         r"""<article><span class="math">\(x\)</span> $y$ <div class="traceback"></div>
+        <div class="text_html"></div>
         <div class="cell_output"><table><td>1.0</td><td>nan</td></table></div>
         <img src="absent.png" alt="a"> <a href="#absent">a</a>
         <p style="width: 500px; color: #ddd">a</p>"""
     )
     faults = faults_of(browser, page)
     kinds = {"equation", "raw markup", "text", "traceback", "image", "link", "request", "faint"}
-    assert {fault.split(":")[0] for fault in faults} == kinds | {"sideways scroll", "console"}
+    assert {fault.split(":")[0] for fault in faults} == kinds | {
+        "sideways scroll",
+        "console",
+        "empty output",
+    }
     assert f"sideways scroll: {DESKTOP} px" not in faults
 
 
