@@ -5,6 +5,8 @@ one axis, the convolution of a map x with a kernel w is `A @ ((B @ x) * (G @ w))
 that takes a quarter of the multiplications, and changes only the rounding.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,7 +18,7 @@ def _powers(count: int) -> np.ndarray:
 
 
 # A, B and G for one axis with zero padding, by its length.
-_ONE_AXIS = {
+_ONE_AXIS: dict[int, tuple[Any, Any, Any]] = {
     2: ([[1, 1, 0], [1, 0, 1]], [[1, 1], [0, 1], [1, 0]], [[0, 1, 0], [0, -1, 1], [1, -1, 0]]),
     4: (_powers(4).T, np.linalg.inv(_powers(6)).T[:, 1:-1], _powers(3)),
 }

@@ -23,6 +23,7 @@ from oodpaper.study.train_run import choose_arithmetic
 from oodpaper.study.work import Speed
 
 _SECONDS = 0.25  # that each thing is timed for
+_CPU = torch.device("cpu")
 
 
 def time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool = False) -> float:
@@ -53,7 +54,7 @@ def _time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool) 
         bfloat16 = choose_arithmetic(network, recipe, device)
         optimiser = make_optimiser(network, schedule)
         epochs = train_epochs(network, optimiser, task, schedule, 0, bfloat16=bfloat16)
-        return _typical_time(lambda: next(epochs)) / count
+        return _typical_time(lambda: next(epochs), device) / count
 
 
 @cache
@@ -81,7 +82,7 @@ def _time_scoring(network: Network, batch_size: int, side: int, device: torch.de
     images = torch.rand(count, side, side, 3, device=device).permute(0, 3, 1, 2)
     batches = images.split(batch_size)
     with thread_limit(1), full_precision(), torch.no_grad():
-        seconds = _typical_time(lambda: [network(batch).sum().item() for batch in batches])
+        seconds = _typical_time(lambda: [network(batch).sum().item() for batch in batches], device)
         return Speed(passes=seconds / count, compared=_time_search(network.head.in_features))
 
 
@@ -98,10 +99,12 @@ def _batches(device: torch.device) -> int:
     return 1 if device.type == "cpu" else 20  # a GPU needs a queue of steps
 
 
-def _typical_time(action: Callable[[], object]) -> float:
+def _typical_time(action: Callable[[], object], device: torch.device = _CPU) -> float:
+    """A CPU's own time, because a moment's load from others says nothing of the hours to come."""
+    clock = time.process_time if device.type == "cpu" else time.perf_counter
     times: list[float] = []
     while len(times) < 2 or sum(times[1:]) < _SECONDS:  # the first call warms up
-        start = time.perf_counter()
+        start = clock()
         action()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return float(np.median(times[1:]))
