@@ -54,7 +54,7 @@ def _time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool) 
         bfloat16 = choose_arithmetic(network, recipe, device)
         optimiser = make_optimiser(network, schedule)
         epochs = train_epochs(network, optimiser, task, schedule, 0, bfloat16=bfloat16)
-        return _typical_time(lambda: next(epochs), device) / count
+        return _time_of(lambda: next(epochs), device) / count
 
 
 @cache
@@ -73,7 +73,7 @@ def time_probe(backbone: Backbone, batch_size: int, device: torch.device) -> Spe
     with thread_limit(1), seeded(0, device):
         network = backbone.build(classes=2, pretrained=False)
         features, labels = torch.rand(count, network.head.in_features), torch.arange(count) % 2
-        training = _typical_time(lambda: train_head(features, labels, one_epoch, 0))
+        training = _time_of(lambda: train_head(features, labels, one_epoch, 0))
         return _time_scoring(network, BATCH, 32, device)._replace(trained=training / count)
 
 
@@ -82,7 +82,7 @@ def _time_scoring(network: Network, batch_size: int, side: int, device: torch.de
     images = torch.rand(count, side, side, 3, device=device).permute(0, 3, 1, 2)
     batches = images.split(batch_size)
     with thread_limit(1), full_precision(), torch.no_grad():
-        seconds = _typical_time(lambda: [network(batch).sum().item() for batch in batches], device)
+        seconds = _time_of(lambda: [network(batch).sum().item() for batch in batches], device)
         return Speed(passes=seconds / count, compared=_time_search(network.head.in_features))
 
 
@@ -92,19 +92,19 @@ def _time_search(features: int) -> float:
     bank, batch, knn = 10_000, 128, KNN()
     knn.fit_outputs(Outputs(torch.rand(bank, features)))
     queries = Outputs(torch.rand(batch, features))
-    return _typical_time(lambda: knn.score_outputs(queries)) / (bank * batch)
+    return _time_of(lambda: knn.score_outputs(queries)) / (bank * batch)
 
 
 def _batches(device: torch.device) -> int:
     return 1 if device.type == "cpu" else 20  # a GPU needs a queue of steps
 
 
-def _typical_time(action: Callable[[], object], device: torch.device = _CPU) -> float:
+def _time_of(action: Callable[[], object], device: torch.device = _CPU) -> float:
     """A CPU's own time, because a moment's load from others says nothing of the hours to come."""
     clock = time.process_time if device.type == "cpu" else time.perf_counter
     times: list[float] = []
-    while len(times) < 2 or sum(times[1:]) < _SECONDS:  # the first call warms up
+    while len(times) < 4 or sum(times[1:]) < _SECONDS:  # the first call warms up
         start = clock()
         action()
         times.append(clock() - start)
-    return float(np.median(times[1:]))
+    return min(times)  # whatever disturbs a call makes it slower
