@@ -138,6 +138,9 @@ difference = (
 )
 distance = difference.abs().mean(axis=1).groupby(setting).mean()
 lead = standings.family_gap(by_pair)  # of the better distance over the better softmax detector
+ours_lead = lead.drop(PUBLISHED, level="rung")
+their_lead = lead.xs(PUBLISHED, level="rung").reindex(ours_lead.index.droplevel("rung")).to_numpy()
+won = pd.DataFrame({"ours": ours_lead > 0, "published": their_lead > 0}).groupby("rung").sum()
 
 panels = [
     (key, part.droplevel(["id", "regime"]))
@@ -159,7 +162,19 @@ axes[-1].set_xlabel("Mean AUROC over the OOD sets (%)")
 style.detector_legend(figure, TABLE_1)
 
 # %% tags=["answer"]
-# TODO ANSWER
+resnets = [rung for rung in rungs if rung.startswith("ResNet")]
+climb = [("cifar10", "full", rung) for rung in ["cpu", *resnets]]
+away = distance.reindex(climb).droplevel(["id", "regime"])
+answer(
+    f"""
+    In large part. On CIFAR-10, our AUROC is {away.iloc[0]:.0f} points from the paper's on our smallest
+    network, and {away.iloc[-1]:.0f} on the deepest public ResNet. What remains is that distance detectors
+    still win less often than in the paper.
+    """,
+    None,
+    when=away.iloc[-1] < away.iloc[0] / 2 and (won["ours"] < won["published"]).all(),
+    figures=away,
+)
 show_figure(
     figure,
     "The detectors along the ladder",
@@ -173,7 +188,27 @@ show_rungs(
     "In percent, as a mean over the OOD sets and seeds, with no tuning.",
     four.filter(regex="^(?!fold_)"),
 )
-# TODO SENTENCES
+up_the_resnets = auroc.reindex(climb[1:])
+moved = up_the_resnets.max() - up_the_resnets.min()
+say(
+    f"""
+    **Depth helps the distances, and leaves the softmax alone.** From the shallowest public ResNet to the
+    deepest, Mahalanobis gains {moved["mahalanobis"]:.0f} points, while MSP moves by {moved["msp"]:.0f}.
+    """,
+    when=up_the_resnets["mahalanobis"].is_monotonic_increasing
+    and moved["mahalanobis"] > 5 * moved["msp"],
+    figures=moved,
+)
+low = auroc["mahalanobis"].reindex([("cifar10", "low", rung) for rung in ("cpu", "deep")])
+say(
+    f"""
+    **Mahalanobis's failure is the small network's.** On a tenth of CIFAR-10 its mean AUROC is
+    {low.iloc[0]:.0f} on `cpu`, which is below chance, and {low.iloc[1]:.0f} on `deep`.
+    """,
+    when=low.iloc[0] < 50 < low.iloc[1] - 10,
+    figures=low,
+)
+# TODO DENSE
 
 # %% [markdown]
 # ## Does the winner change with the pair?
@@ -188,7 +223,27 @@ show_rungs(
     "In AUROC points. Positive means that a distance detector wins the pair.",
     four.filter(regex="^(?!fold_)"),
 )
-# TODO FLIP
+on_cifar10 = (
+    ours_lead.xs("cifar10", level="id", drop_level=False).unstack("ood").droplevel(["id", "regime"])
+)
+flips = list(on_cifar10.index[(on_cifar10["svhn"] > 0) & (on_cifar10["cifar100"] < 0)].unique())
+say(
+    f"""
+    **The paper's flip appears with depth.** With CIFAR-10 as ID, a distance wins against SVHN and the
+    softmax against CIFAR-100 on {listing(flips)}. On `cpu`, the softmax wins both.
+    """,
+    when="deep" in flips and (on_cifar10.loc[["cpu"], ["svhn", "cifar100"]] < 0).all(axis=None),
+    figures=won["ours"].add_suffix(", pairs won by a distance"),
+)
+near = on_cifar10[["celeba", "tinyimagenet"]]
+say(
+    f"""
+    **One result does not appear on any rung.** In the paper, a distance also wins CIFAR-10 against CelebA
+    and against TinyImageNet. On all of our networks it loses both, by {-near.max(axis=None):.0f} points or more.
+    """,
+    when=near.max(axis=None) < -1,
+    figures=near.max().add_prefix("the best lead against "),
+)
 
 # %% [markdown]
 # ## Which claims does each rung agree with?
@@ -250,7 +305,7 @@ show_table(
 cases = later.pivot_table("auroc", ["rung", "regime", "id", "ood"], "method", sort=False)
 regret = cases.rsub(cases[list(TABLE_1)].max(axis=1), axis=0)
 worst = regret.groupby("rung", sort=False).max().T
-fresh = worst.drop(columns="cpu").max(axis=1).sort_values()
+fresh = worst.drop(columns="cpu", errors="ignore").max(axis=1).sort_values()
 
 # %%
 show_table(
@@ -259,7 +314,14 @@ show_table(
     "In AUROC points, over the pairs and regimes that the rung has. Negative means always ahead of the paper's four.",
     csv=later.filter(regex="^(?!fold_)"),
 )
-# TODO COMBINED
+say(
+    f"""
+    **Combined does not keep its promise on new networks.** Its worst regret on them is
+    {fresh["combined"]:.1f} points, and {named(fresh.index[0])} alone does better, with {fresh.iloc[0]:.1f}.
+    """,
+    when=fresh["combined"] > max(5, fresh.iloc[0]),
+    figures=fresh.head(5),
+)
 
 # %% [markdown]
 # ## The DenseNets beside other papers

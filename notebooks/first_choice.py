@@ -156,5 +156,6 @@ say(
 
 # %% [markdown]
 # - **One backbone was tried,** and it was frozen. A fine-tuned network may behave like either kind.
-# - **Our networks are small, and the images are 32 px.** The order of the detectors
-#   [changes with the network](beyond_scale.ipynb).
+# - **Our networks are small, and the images are 32 px.** The order of the detectors changes with the
+#   network. On [deeper ones](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) the
+#   distances gain, so try `op.KNN` there too.

@@ -30,6 +30,7 @@ from oodpaper.book import (
 )
 from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import pair_name
+from oodpaper.report.prose import listing
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED, Cell
 from oodpaper.study import paper
@@ -60,7 +61,7 @@ grids = pd.DataFrame(grids, ["Published grid", "Our grid", "Untuned"]).T
 show_table(
     grids.map(
         lambda values: Cell(
-            "\n" + ", ".join(f"{v:g}" for v in values),
+            listing((f"{v:g}" for v in values), "or"),
             {f"value {n}": v for n, v in enumerate(values, 1)},
         )
     ).rename_axis(["Detector", "Setting"]),

@@ -114,9 +114,9 @@ judge(
     ours,
     paper=f"""Its mean AUROC is {printed_mean["(min, average)"]}, just ahead of
     {printed_mean["(min, min)"]} for (min, min).""",
-    ours=f"""The distance to all classes, (average, average), does better: its mean AUROC is
-    {mean["(average, average)"]}, against {mean["(min, average)"]}.""",
-    when=mean["(average, average)"] > mean["(min, average)"],
+    ours=f"""(min, average) has the highest mean AUROC, {mean["(min, average)"]}, though only just: (min, min)
+    has {mean["(min, min)"]}.""",
+    when=mean["(min, average)"] == mean.max() < mean["(min, min)"] + claims.NEGLIGIBLE,
     figures=mean,
     box="answer",
 )

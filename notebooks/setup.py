@@ -20,22 +20,24 @@ epochs = None  # the length of training; by default the profile's
 import pandas as pd
 import torch
 
-from oodpaper.book import check_parameters, show_table
+from oodpaper.book import Scale, check_parameters, show_table
 from oodpaper.report import standings, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED, Cell
-from oodpaper.study import PROFILES, Committed, open_results
+from oodpaper.report.tables import PUBLISHED, Cell
+from oodpaper.study import PROFILES, Committed, open_results, paper
 
 check_parameters(globals())
 adjustments = {"datasets": datasets, "fraction": fraction, "epochs": epochs}
-if source == "committed":  # the recipes of the largest profile that has any rows
-    profile = profile or next(name for name, p in PROFILES.items() if Committed(p).splits())
-    results = Committed(PROFILES[profile].adjusted(**adjustments))
-else:
-    results = open_results(profile, source, **adjustments)
-study = results.profile
+shown = {}  # our profiles, by name
+if source == "committed" and profile is None:
+    for name, each in PROFILES.items():
+        if Scale(results := Committed(each)).on_benchmarks and results.splits():
+            shown[name] = Committed(each.adjusted(**adjustments))
+if not shown:
+    results = open_results(profile, source, needing=paper.untuned, **adjustments)
+    shown[results.profile.name] = results
 
 # %% [markdown]
 # ## Datasets and pairs
@@ -57,14 +59,16 @@ study = results.profile
 # nine of STL-10's ten, and CIFAR-100 has people, as CelebA does. That leaves 16.
 
 # %%
-measured = results.splits()
-pairs = {
-    PUBLISHED: published("results")[["id", "ood"]].drop_duplicates().assign(note=""),
-    OURS: pd.DataFrame(
-        (a, b, "" if {f"{a}-train", f"{b}-test"} <= measured.keys() else " (not run)")
-        for a, b in study.pairs
-    ).set_axis(["id", "ood", "note"], axis=1),
-}
+pairs = {PUBLISHED: published("results")[["id", "ood"]].drop_duplicates().assign(note="")}
+for name, results in shown.items():
+    measured = results.splits().keys()
+    pairs[name] = pd.DataFrame(
+        [
+            (a, b, "" if {f"{a}-train", f"{b}-test"} <= measured else " (not run)")
+            for a, b in results.profile.pairs
+        ],
+        columns=["id", "ood", "note"],
+    )
 listed = {
     name: (rows["ood"].map(dataset_name) + rows["note"])
     .groupby(rows["id"], sort=False)
@@ -74,8 +78,8 @@ listed = {
 show_table(
     tables.side_by_side({name: sets.to_frame("OOD sets") for name, sets in listed.items()}),
     "The pairs",
-    f"""
-    The OOD sets of each ID set. Ours are the `{study.name}` profile's, and
+    """
+    The OOD sets of each ID set, in the paper and in our profiles.
     [What was run](what_was_run.ipynb#images) says where their images come from.
     """,
 )
@@ -125,19 +129,23 @@ show_table(
 # MSP, ODIN, Mahalanobis and POD share one classifier. [POD+FT](finetuning.ipynb) has a network of
 # its own, and divides the same number of epochs between classifying and comparing pairs.
 
+
 # %% tags=["show-input"]
-stages = []
-for plain in study.adjusted(seeds=[0]).classifiers():
-    tuned = study.finetuned(plain.dataset, plain.regime, plain.seed)
-    for stage, schedule, pairs in [
-        ("classifier", plain.schedule, None),
-        ("pod_ft_pretrain", tuned.schedule, None),
-        ("pod_ft_finetune", tuned.finetuning.schedule, tuned.finetuning.pairs_per_epoch),
-    ]:
-        settings = schedule.epochs, schedule.batch_size, schedule.lr, pairs
-        stages.append((plain.regime, plain.dataset, stage, *settings))
-printed = published("training")
-sources = {PUBLISHED: printed, OURS: pd.DataFrame(stages, columns=printed.columns)}
+def stages_of(study):
+    for plain in study.adjusted(seeds=[0]).classifiers():
+        tuned = study.finetuned(plain.dataset, plain.regime, plain.seed)
+        for stage, schedule, pairs in [
+            ("classifier", plain.schedule, None),
+            ("pod_ft_pretrain", tuned.schedule, None),
+            ("pod_ft_finetune", tuned.finetuning.schedule, tuned.finetuning.pairs_per_epoch),
+        ]:
+            settings = schedule.epochs, schedule.batch_size, schedule.lr, pairs
+            yield plain.regime, plain.dataset, stage, *settings
+
+
+sources = {PUBLISHED: published("training")}
+for name, results in shown.items():
+    sources[name] = pd.DataFrame(stages_of(results.profile), columns=sources[PUBLISHED].columns)
 
 
 # %%
@@ -160,7 +168,7 @@ show_table(
         {name: standings.spread_out(c, "stage") for name, c in cells.items()}
     ).rename(columns=titles),
     "Table 3",
-    f"The length and settings of each stage of training. Ours: `{study.name}` profile, {study.network.name}.",
+    "The length and settings of each stage of training, in the paper and in our profiles.",
     csv=tables.tidy_sources(sources),
 )
 

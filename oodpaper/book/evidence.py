@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from oodpaper.base.checks import check_choice
+from oodpaper.base.downloads import UnavailableError
 from oodpaper.book.scale import Scale
 from oodpaper.report.names import dataset_name, detector_name
 from oodpaper.report.prose import listing, literal
@@ -98,11 +99,12 @@ class Inquiry:
             is_own = self.own and self.own.profile.name == name
             results = self.own if self.own and is_own else Committed(profile)
             read = results.finished_rows if isinstance(results, Committed) else results.rows
-            if results.splits():
-                named = chapter(results.profile).items()
-                parts = [read(e) for n, e in named if not names or n in names]
-                if parts := [rows for rows in parts if not rows.empty]:
-                    found[name] = pd.concat(parts, ignore_index=True)
+            parts = []
+            for key, experiment in chapter(results.profile).items() if results.splits() else ():
+                with suppress(UnavailableError):  # public networks that could not be fetched
+                    parts += [read(experiment)] if not names or key in names else []
+            if parts := [rows for rows in parts if not rows.empty]:
+                found[name] = pd.concat(parts, ignore_index=True)
         return found
 
     def _holdings(

@@ -6,6 +6,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from oodpaper.base.checks import check_numbers
 from oodpaper.methods.detectors import MSP, ODIN, POD, Detector, Mahalanobis, PODFineTuned
@@ -44,9 +45,9 @@ def tuning_grids(temperatures: Values = None, epsilons: Values = None) -> dict[s
     }
 
 
-def untuned(profile: Profile, **settings: float) -> Named:
+def untuned(profile: Profile, **settings: Any) -> Named:
     """The four detectors on each ID set's classifier, against every OOD set that it has."""
-    detectors = untuned_detectors(**settings)  # type: ignore[arg-type]
+    detectors = untuned_detectors(**settings)
     return {"untuned": Experiment(profile.classifiers(), detectors, profile.pairs)}
 
 

@@ -80,7 +80,7 @@ def test_a_new_id_set_is_not_run_and_not_published(results, page, monkeypatch):
     ours = page("low_data", source="committed")["ours"]
     assert scale(ours) == ("cpu", [0, 1, 2]) and ours.not_run == ["mine as ID"]
     pairs = page("setup", source="committed")["files"]["the-pairs.csv"].query("ID == 'mine'")
-    assert pairs["Source"].tolist() == ["Ours"] and pairs["OOD sets"].item().count("not run") == 6
+    assert pairs["Source"].tolist() == ["cpu"] and pairs["OOD sets"].item().count("not run") == 6
 
 
 def test_what_a_profile_does_not_include_comes_from_the_committed_rows(results):
