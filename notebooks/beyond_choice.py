@@ -35,7 +35,7 @@ from oodpaper.report import figures, standings, style, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted
 from oodpaper.report.standings import TABLE_1
-from oodpaper.study import beyond
+from oodpaper.study import PROFILES, beyond
 
 check_parameters(globals())
 check_number("goal", goal)
@@ -220,32 +220,37 @@ def regret_of(rows):
     return pd.concat([standings.regrets(own, TABLE_1) for _, own in rows.groupby("id", sort=False)])
 
 
-design = "id == 'cifar10' and seed == 0"
+cpu = PROFILES["cpu"]
+design = f"id == 'cifar10' and seed == 0 and network in {[cpu.network.name, cpu.backbone.name]}"
 parts = {
     "Held out": f"not ({design})",
     "Other ID sets": "id != 'cifar10'",
-    "Other seeds": "id == 'cifar10' and seed != 0",
+    "Other seeds": f"id == 'cifar10' and not ({design})",
     "Design": design,
 }
 held_out = {name: regret_of(rows.query(parts["Held out"])) for name, rows in settings.items()}
 worst = pd.concat(held_out).max()
 single = worst.drop("combined")
+extents = [
+    f"{name.lower()}: {groups[key].extent}"
+    for name, key in zip(settings, ["later", "pretrained"], strict=False)
+]
+stamp = f"Ours, {'; '.join(extents)}."
 
 # %% tags=["answer"]
 answer(
     f"""
-    We could not predict the winner, but an average of four detectors makes the choice less risky.
-    At its worst it trails the paper's best by {worst["combined"]:.0f} AUROC points, and every single
-    detector by {int(single.min())} or more.
+    We could not predict the winner. An average of four detectors makes the choice less risky, though
+    not safe. At its worst it trails the best of the paper's four by {worst["combined"]:.0f} AUROC
+    points, and every single detector by {int(single.min())} or more.
     """,
-    ours,
+    f"networks {'; and '.join(extents)}",
     when=informed <= blind and worst["combined"] < single.min(),
     figures={
         "Combined's worst regret": worst["combined"],
         "the lowest of a single detector": single.min(),
     },
 )
-stamp = f"From scratch: {ours.extent}. Pretrained: {groups['pretrained'].extent if 'pretrained' in groups else 'not run'}."
 show_figure(
     figures.regret_strips(held_out, goal=goal),
     "The combined detector on held-out networks",
@@ -272,7 +277,8 @@ say(
     f"""
     We had hoped to stay within {goal:g} points everywhere, and Combined misses that goal with SVHN as
     ID. On the other ID sets its worst regret is {by_id[by_id < goal].max():.1f}.
-    [Which detector should I try first?](first_choice.ipynb) turns this into advice.
+    [Deeper networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) test it afresh, and
+    [Which detector should I try first?](first_choice.ipynb) draws the advice.
     """,
     when=list(by_id.index[by_id >= goal]) == ["svhn"] and len(by_id) > 1,
     figures=by_id.add_suffix(", worst regret"),

@@ -171,19 +171,22 @@ for (title, ood, a, b), own in (
         if old != new
     ]
 turns = pd.DataFrame(turns, columns=["axis", "ood", "earlier", "until", "later", "since"])
-to_softmax = (turns["earlier"].isin(DISTANCE) & turns["later"].isin(SOFTMAX)).sum()
+to_softmax = turns[turns["earlier"].isin(DISTANCE) & turns["later"].isin(SOFTMAX)]
+at_the_low_end = to_softmax["until"] == to_softmax["axis"].map(rows.groupby("axis")["value"].min())
+starved = (
+    at_the_low_end & (to_softmax["earlier"] == "pod") & (to_softmax["axis"] != titles["width"])
+)
 to_distance = (turns["earlier"].isin(SOFTMAX) & turns["later"].isin(DISTANCE)).sum()
 
 # %% tags=["answer"]
 answer(
-    f"""
-    When the network is starved of data or of training. A distance detector and a confidence one
-    change places {counted(to_softmax, "time")} in our sweeps, and each time it is the distance that leads on
-    the weaker network.
+    """
+    Between confidence and distance, it flips when the network is starved. With very little data or training, POD
+    can lead MSP or ODIN, and it falls behind as the network improves. We saw no turn the other way.
     """,
     ours,
-    when=to_softmax > 1 and to_distance == 0,
-    figures={"turns from distance to confidence": to_softmax, "turns back": to_distance},
+    when=len(to_softmax) > 1 and to_distance == 0 and starved.all(),
+    figures={"turns from distance to confidence": len(to_softmax), "turns back": to_distance},
 )
 show_figure(
     along_each_axis(

@@ -15,6 +15,7 @@ import pandas as pd
 
 from oodpaper.book import (
     Inquiry,
+    answer,
     check_parameters,
     say,
     show_figure,
@@ -162,6 +163,7 @@ axes[-1].set_xlabel("Mean AUROC over the OOD sets (%)")
 style.detector_legend(figure, TABLE_1)
 
 # %% tags=["answer"]
+own_rung = "; all rows are committed ones, but for your own profile's" if ask.own else ""
 resnets = [rung for rung in rungs if rung.startswith("ResNet")]
 climb = [("cifar10", "full", rung) for rung in ["cpu", *resnets]]
 away = distance.reindex(climb).droplevel(["id", "regime"])
@@ -171,7 +173,7 @@ answer(
     network, and {away.iloc[-1]:.0f} on the deepest public ResNet. What remains is that distance detectors
     still win less often than in the paper.
     """,
-    None,
+    f"every profile on the paper's images, and public networks{own_rung}",
     when=away.iloc[-1] < away.iloc[0] / 2 and (won["ours"] < won["published"]).all(),
     figures=away,
 )
@@ -202,10 +204,12 @@ say(
 low = auroc["mahalanobis"].reindex([("cifar10", "low", rung) for rung in ("cpu", "deep")])
 say(
     f"""
-    **Mahalanobis's failure is the small network's.** On a tenth of CIFAR-10 its mean AUROC is
-    {low.iloc[0]:.0f} on `cpu`, which is below chance, and {low.iloc[1]:.0f} on `deep`.
+    **Mahalanobis is below chance only on the small network.** On a tenth of CIFAR-10 its mean AUROC is
+    {low.iloc[0]:.0f} on `cpu` and {low.iloc[1]:.0f} on `deep`, where it is still the last of the four.
     """,
-    when=low.iloc[0] < 50 < low.iloc[1] - 10,
+    when=low.iloc[0] < 50 < low.iloc[1]
+    and auroc.loc[low.index[1]].idxmin() == "mahalanobis"
+    and (auroc["mahalanobis"].drop("cpu", level="rung") > 50).all(),
     figures=low,
 )
 # TODO DENSE
@@ -226,13 +230,16 @@ show_rungs(
 on_cifar10 = (
     ours_lead.xs("cifar10", level="id", drop_level=False).unstack("ood").droplevel(["id", "regime"])
 )
-flips = list(on_cifar10.index[(on_cifar10["svhn"] > 0) & (on_cifar10["cifar100"] < 0)].unique())
+signs = (lead.unstack("ood")[["svhn", "cifar100"]] > 0).reindex(
+    [("cifar10", "low", rung) for rung in ("cpu", "deep", PUBLISHED)]
+)
 say(
-    f"""
-    **The paper's flip appears with depth.** With CIFAR-10 as ID, a distance wins against SVHN and the
-    softmax against CIFAR-100 on {listing(flips)}. On `cpu`, the softmax wins both.
+    """
+    **The paper's flip on low data appears on `deep`,** which is both deeper and trained for longer.
+    With a tenth of CIFAR-10, a distance wins against SVHN and the softmax against CIFAR-100, as in the
+    paper. On `cpu`, the softmax wins both.
     """,
-    when="deep" in flips and (on_cifar10.loc[["cpu"], ["svhn", "cifar100"]] < 0).all(axis=None),
+    when=signs.to_numpy().tolist() == [[False, False], [True, False], [True, False]],
     figures=won["ours"].add_suffix(", pairs won by a distance"),
 )
 near = on_cifar10[["celeba", "tinyimagenet"]]

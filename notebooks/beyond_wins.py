@@ -70,7 +70,7 @@ check_parameters(globals())
 # %% tags=["experiment"]
 rule = uncertainty.Rule(alpha, correction)
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
-ours = ask(beyond.wins)
+ours = ask(beyond.wins, several_seeds=True)
 show_source(beyond.wins)
 
 # %% tags=["show-input"]

@@ -49,8 +49,8 @@ for name, rows in sources.items():
     columns = {
         "First places": standings.first_places(rows),
         "Out of": len(behind),
-        "Mean loss": behind.mean(),
-        "Worst loss": behind.max(),
+        "Mean regret": behind.mean(),
+        "Worst regret": behind.max(),
     }
     summaries[name] = pd.DataFrame(columns).loc[list(TABLE_1)]
 
@@ -59,15 +59,15 @@ show_table(
     tables.side_by_side(summaries),
     "Each detector at its best and worst",
     f"""
-    Over every pair in both regimes, with no tuning. A loss is in AUROC points behind the best
-    detector of that pair and regime. {ours.stamp}
+    Over every pair in both regimes, with no tuning. *Regret* is the AUROC points behind the
+    best of the four on that pair and regime. {ours.stamp}
     """,
     csv=tables.tidy_sources(sources),
 )
-printed_worst, worst = (summary["Worst loss"] for summary in summaries.values())
+printed_worst, worst = (summary["Worst regret"] for summary in summaries.values())
 say(
     f"""
-    Whichever one you trusted, some pair would cost you dearly. The smallest worst loss is
+    Whichever one you trusted, some pair would cost you dearly. The smallest worst regret is
     {printed_worst.min():.1f} points in the paper ({named(printed_worst.idxmin())}), and
     {worst.min():.1f} in our runs ({named(worst.idxmin())}).
     """,

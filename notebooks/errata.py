@@ -125,9 +125,9 @@ for axis, (table, own) in zip(axes, leads.groupby("table"), strict=True):
 # %% tags=["answer"]
 answer(
     f"""
-    Recounting Tables 1 and 2 from the published AUROC changes {len(wrong)} of their {len(cells)}
-    cells, but never which of two detectors leads. Many wins are narrow:
-    {(table_1["margin"] <= margin).mean():.0%} of those in Table 1 are by {margin:g} points or less.
+    Recounting Tables 1 and 2 from the published AUROC changes {len(wrong)} cells, but never which
+    of two detectors leads. Many wins are narrow:
+    {(table_1["margin"] <= margin).mean():.0%} of those in the first table.
     """,
     None,
     when=new_leaders.empty,
@@ -138,7 +138,7 @@ answer(
 show_figure(
     figure,
     "The margins behind the published wins",
-    "Each comparison is two detectors on one pair in one regime.",
+    f"Each comparison is two detectors on one pair in one regime. We call a win narrow if it is by {margin:g} points or less.",
 )
 show_table(
     within,

@@ -15,8 +15,8 @@ import pandas as pd
 
 from oodpaper.book import Inquiry, answer, check_parameters, say, show_table
 from oodpaper.report import standings, tables
-from oodpaper.report.prose import named
-from oodpaper.study import beyond
+from oodpaper.report.prose import listing, named
+from oodpaper.study import PROFILES, beyond
 
 check_parameters(globals())
 
@@ -27,72 +27,91 @@ check_parameters(globals())
 # ```python
 # import oodpaper as op
 #
-# detector = op.Combined().fit(op.Classifier(net), train_images)
+# detector = op.KNN().fit(op.Classifier(net), train_images)  # or op.Combined()
 # ```
 #
-# [Combined](beyond_choice.ipynb#avoiding-the-choice) is the average of four published detectors: MSP,
-# ODIN, NNGuide and KNN. We judge it by three [measures](problem.ipynb#two-metrics), over every pair
-# of datasets with both full and scarce training data.
+# [KNN](beyond_detectors.ipynb) measures the distance to the nearest training images.
+# [Combined](beyond_choice.ipynb#avoiding-the-choice) is our average of it and three others. We judge
+# every detector by three [measures](problem.ipynb#two-metrics), over all the pairs of datasets that we ran.
 #
 # Mean AUROC
 # : How often an in-distribution (ID) image outscores an out-of-distribution one. Higher is better.
 #
-# Worst shortfall
-# : The most AUROC points by which it ever trails the best of all the detectors that we tried.
+# Worst regret
+# : The most AUROC points by which it ever trails the best of *all* the detectors.
 #
 # FNR@95
 # : The share of ID images that it wrongly flags, when set to catch 95% of the others.
-#
-# The networks on which Combined was designed are left out.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source)
-found = {"From scratch": ask(beyond.later), "Pretrained": ask(beyond.pretraining, "pretrained")}
+found = ask.by_profile(beyond.ladder, "later", "public")
+found.pop("demo", None)  # advice needs real images
+backbone = ask(beyond.pretraining, "pretrained")
+rows = pd.concat([*found.values(), backbone.rows], ignore_index=True).filter(regex="^(?!fold_)")
 
-held_out, summary, worst_by_id, false_alarms = {}, {}, {}, {}
-for name, ours in found.items():
-    held_out[name] = ours.rows.query("id != 'cifar10' or seed != 0").filter(regex="^(?!fold_)")
-    # The mean over seeds comes first, since CIFAR-10 has one fewer.
+cpu = PROFILES["cpu"]
+kind = pd.Series("Deep, from scratch", rows.index)
+kind[rows["network"] == cpu.network.name] = "Shallow, from scratch"
+kind[rows["network"].isin(backbone.rows["network"])] = "Pretrained"
+designed_on = [cpu.network.name, cpu.backbone.name]  # Combined's own, which would flatter it
+rows = rows.query("id != 'cifar10' or seed != 0 or network not in @designed_on")
+
+summary, regret, false_alarms = {}, {}, {}
+for name, own in rows.groupby(kind):
+    # The mean over seeds comes first, since some networks have more than others.
     cases = (
-        held_out[name]
-        .groupby(["regime", "id", "ood", "method"])[["auroc", "fnr95"]]
+        own.groupby(["network", "regime", "id", "ood", "method"])[["auroc", "fnr95"]]
         .mean()
         .reset_index()
     )
-    shortfall = standings.regrets(cases)
-    worst_by_id[name] = shortfall["combined"].groupby("id").max()
-    false_alarms[name] = standings.means(cases, "fnr95")["combined"].groupby("id").mean()
+    regret[name], false_alarms[name] = standings.regrets(cases), standings.means(cases, "fnr95")
     columns = {
         "Mean AUROC": standings.means(cases).mean(),
-        "Worst shortfall": shortfall.max(),
-        "FNR@95": standings.means(cases, "fnr95").mean(),
+        "Worst regret": regret[name].max(),
+        "FNR@95": false_alarms[name].mean(),
     }
-    summary[name] = pd.DataFrame(columns).sort_values("Worst shortfall")
-scratch, pretrained = summary.values()
+    summary[name] = pd.DataFrame(columns).sort_values("Worst regret")
+pretrained = summary["Pretrained"]
+scratch = pd.concat([table for name, table in summary.items() if name != "Pretrained"])
+worst_from_scratch = scratch["Worst regret"].groupby(level=0).max().sort_values()
+cost = pd.concat(
+    [t["Mean AUROC"].max() - t["Mean AUROC"] for t in summary.values()], axis=1, keys=summary
+)
+scratch_cost = cost.drop(columns="Pretrained").max(axis=1)
+knn_cost = scratch_cost["knn"]
 
 # %% tags=["answer"]
 answer(
     """
-    Try `op.Combined`, an average of four detectors, which has the mildest worst case on pretrained
-    features. On a network trained from scratch, `op.NNGuide` or `op.Energy` is simpler and about as
-    good on average. No detector is reliable enough to use untested.
+    On a network trained from scratch, try `op.KNN`. On a pretrained one, try `op.Combined`, an average
+    of four detectors. In our runs these stayed near the best, both on average and at their worst. Neither
+    is reliable enough to use untested.
     """,
-    None,
-    when=pretrained.index[0] == "combined"
-    and (
-        scratch["Mean AUROC"].max() - scratch["Mean AUROC"][["nnguide", "energy", "combined"]] < 1
-    ).all(),
-    figures={name: named(table.index[0]) for name, table in summary.items()},
+    "every profile on the paper's images, public networks, and one frozen backbone",
+    when=knn_cost < 2
+    and worst_from_scratch["knn"] < worst_from_scratch.min() + 3
+    and pretrained.index[0] == "combined"
+    and cost["Pretrained"]["combined"] < 2,
+    figures={
+        "from scratch": named(worst_from_scratch.index[0]),
+        "pretrained": named(pretrained.index[0]),
+    },
 )
 
 
 # %%
 def show_summary(name):
+    own = rows[kind[rows.index] == name]
     show_table(
         tables.readable(summary[name]),
-        f"Every detector, {name.lower()}",
-        f"In percent, from the mildest worst shortfall to the severest. {found[name].stamp}",
-        csv=held_out[name],
+        f"Every detector: {name.lower()}",
+        f"""
+        In percent, from the mildest worst regret to the severest. The networks are
+        {listing(own["network"].unique())}, with up to {own["seed"].nunique()} seeds each, and without
+        those that Combined was designed on.
+        """,
+        csv=own,
     )
 
 
@@ -100,18 +119,20 @@ def show_summary(name):
 # ## A network trained from scratch
 
 # %%
+mildest = worst_from_scratch.index[0]
 say(
     f"""
-    Combined, NNGuide and Energy are within a point of the best mean AUROC, which is
-    {scratch["Mean AUROC"].max():.1f}. {named(scratch.index[0])} has the mildest worst case, but is
-    {scratch["Mean AUROC"].max() - scratch["Mean AUROC"].iloc[0]:.1f} points lower on average.
+    Shallow or deep, KNN's mean AUROC is within {knn_cost:.1f} points of the highest, and it is never more
+    than {worst_from_scratch["knn"]:.0f} behind on a pair. {named(mildest)} has a slightly milder worst case,
+    but that caution costs it up to {scratch_cost[mildest]:.0f} points on average.
     """,
-    when=(
-        scratch["Mean AUROC"].max() - scratch["Mean AUROC"][["nnguide", "energy", "combined"]] < 1
-    ).all()
-    and scratch["Mean AUROC"].max() - scratch["Mean AUROC"].iloc[0] > 1,
+    when=worst_from_scratch["knn"] < worst_from_scratch.min() + 3
+    and scratch_cost[mildest] > knn_cost,
+    figures=worst_from_scratch.head(3),
 )
-show_summary("From scratch")
+for name in summary:
+    if name != "Pretrained":
+        show_summary(name)
 
 # %% [markdown]
 # ## A pretrained network
@@ -120,12 +141,14 @@ show_summary("From scratch")
 best = pretrained["Mean AUROC"].idxmax()
 say(
     f"""
-    Combined's worst shortfall is {pretrained["Worst shortfall"]["combined"]:.1f} points, and that of
-    any single detector at least {pretrained["Worst shortfall"].drop("combined").min():.1f}. That caution has a
-    price: {named(best)} is {pretrained["Mean AUROC"][best] - pretrained["Mean AUROC"]["combined"]:.1f}
-    points better on average.
+    Combined's worst regret is {pretrained["Worst regret"]["combined"]:.0f} points, and that of any single
+    detector at least {int(pretrained["Worst regret"].drop("combined").min())}. Here too there is a price.
+    {named(best)} has {cost["Pretrained"]["combined"]:.1f} points more mean AUROC, and
+    {pretrained["FNR@95"]["combined"] - pretrained["FNR@95"][best]:.0f} points fewer false alarms.
     """,
-    when=pretrained.index[0] == "combined" != best,
+    when=pretrained.index[0] == "combined" != best
+    and pretrained["FNR@95"]["combined"] > pretrained["FNR@95"][best],
+    figures=pretrained["Worst regret"].head(3),
 )
 show_summary("Pretrained")
 
@@ -133,29 +156,33 @@ show_summary("Pretrained")
 # ## The limits of this advice
 
 # %%
-on_svhn = worst_by_id["Pretrained"].get("svhn", 0)
-missed = pd.concat(false_alarms).sort_values()
+by_id = regret["Pretrained"]["combined"].groupby("id").max()
+say(
+    f"""
+    - **Combined fails where the backbone does not suit the images.** With SVHN's house numbers as ID,
+      it falls {by_id.max():.0f} points behind the best detector.
+    """,
+    when=by_id.idxmax() == "svhn" and by_id.max() > 5,
+    figures=by_id,
+)
+advised = {
+    name: table["combined" if name == "Pretrained" else "knn"]
+    for name, table in false_alarms.items()
+}
+missed = pd.concat({name: own.groupby("id").mean() for name, own in advised.items()})
 on_cifar = missed[missed.index.get_level_values("id").str.startswith("cifar")]
 say(
     f"""
-    - **It fails where the backbone does not suit the images.** With SVHN's house numbers as ID,
-      Combined falls {on_svhn:.0f} points behind the best detector, which is there a plain distance.
-    """,
-    when=on_svhn == worst_by_id["Pretrained"].max() > 5,
-    figures=worst_by_id["Pretrained"],
-)
-say(
-    f"""
-    - **It raises many false alarms.** Set to catch 95% of the unknown images, Combined also flags
+    - **Both raise many false alarms.** Set to catch 95% of the unknown images, they also flag
       {on_cifar.min():.0f}% to {on_cifar.max():.0f}% of the ordinary CIFAR images, depending on the
       ID set and the network.
     """,
-    when=on_cifar.min() > 25,
+    when=on_cifar.min() > 20,
     figures=missed,
 )
 
 # %% [markdown]
+# - **We chose both with hindsight,** from these very test results. KNN also has [a limit of
+#   ours](what_was_run.ipynb#departures-and-hindsight) on its neighbours.
 # - **One backbone was tried,** and it was frozen. A fine-tuned network may behave like either kind.
-# - **Our networks are small, and the images are 32 px.** The order of the detectors changes with the
-#   network. On [deeper ones](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) the
-#   distances gain, so try `op.KNN` there too.
+# - **All images are 32 px,** and the order of the detectors [changes with the network](beyond_scale.ipynb).

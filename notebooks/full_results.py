@@ -42,7 +42,8 @@ larger = ask.by_profile(paper.full_results)  # a larger profile may have finishe
 show_source(paper.full_results)
 
 # %% tags=["show-input"]
-measured = pd.concat([standings.means(own).stack() for own in rows.values()])
+overall = ask(paper.full_results)  # both regimes at one scale
+measured = standings.means(standings.best_settings(overall.rows)).stack()
 both = pd.DataFrame({"published": standings.means(printed).stack(), "ours": measured}).dropna()
 shortfall = (both["published"] - both["ours"]).groupby("method").mean()
 
@@ -52,7 +53,7 @@ for axis, regime in zip(axes, ours, strict=True):
         axis.plot(points["published"], points["ours"], ls="none", ms=5, **style.point_style(method))
     axis.axline((75, 75), slope=1, color=style.GREY, linewidth=1)
     axis.set(title=regime_name(regime), xlabel="Published AUROC (%)")
-    axis.set_ylabel(f"{ours[regime].label}: AUROC (%)")
+axes[0].set_ylabel(f"{overall.label}: AUROC (%)")
 style.detector_legend(figure, printed["method"].unique())
 
 # %% tags=["answer"]
@@ -62,7 +63,7 @@ answer(
     Our AUROC is below the published one for every method, by {shortfall.mean():.1f} points on
     average. Mahalanobis is the furthest, at {furthest:.1f}.
     """,
-    ours["full"],
+    overall,
     when=(shortfall > 0).all() and furthest == shortfall.max(),
     figures={"figures that both have": len(both), **shortfall},
 )
@@ -70,10 +71,7 @@ if not both.empty:
     show_figure(
         figure,
         "Published against measured",
-        f"""
-        Each mark is one method on one pair. On the line, the two agree. Full data:
-        {ours["full"].extent}. Low data: {ours["low"].extent}.
-        """,
+        f"Each mark is one method on one pair. On the line, the two agree. {overall.stamp}",
     )
 
 

@@ -97,7 +97,7 @@ show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_s
 #
 # ID, and a pair
 # : *In-distribution* images are those of the classes that the network was trained on. A *pair* is an
-#   ID dataset with an OOD one. *Low data* trains on a tenth of the ID images.
+#   ID dataset with an OOD one. The two *regimes* train on the *full data*, or on *low data*: a tenth.
 #
 # AUROC
 # : The chance that a detector scores an ID image above an OOD one, in percent. 100 is perfect, and 50
@@ -109,12 +109,15 @@ show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_s
 #
 # Mahalanobis and POD
 # : Detectors that measure how far an image lies from the training images. POD, *pairwise OOD
-#   detection*, is the paper's own proposal, and POD+FT is POD after fine-tuning. [Four
-#   detectors](methods.ipynb) has the equations.
+#   detection*, is the paper's own proposal. It keeps a few *references* of each class, and
+#   (min, average) takes the class whose references are nearest on average. POD+FT is POD after
+#   fine-tuning. [Four detectors](methods.ipynb) has the equations. Other names, such as KNN, are
+#   [later detectors](beyond_detectors.ipynb).
 #
 # Profile
 # : The scale of a run. `paper` is the paper's own, `deep` has its depth at a quarter of its width, and
-#   `cpu` is smaller still. [What was run](what_was_run.ipynb) says which have results.
+#   `cpu` is smaller still. A name such as ResNet-10-w16-s2 gives the layers, width and first stride,
+#   and each *seed* is one training. [What was run](what_was_run.ipynb) says which have results.
 #
 # ## The paper's claims
 #

@@ -56,7 +56,9 @@ show_source(paper.untuned, paper.untuned_detectors)
 # wins more pairs, and the paper's claim is that less data changes it.
 
 # %% tags=["show-input"]
-reversed_ours = standings.reversals(standings.count_wins(ours.rows))
+counts = standings.count_wins(ours.rows)
+lead = (counts["wins"] - counts["losses"]).unstack("regime")
+reversed_ours = standings.reversals(counts)
 reversed_printed = standings.reversals(standings.count_wins(printed))
 
 figure, axes = style.subplots(1, 2, sharey=True)
@@ -78,7 +80,7 @@ judge(
     ours,
     paper=f"Between two detectors, less data changes the leader in {len(reversed_printed)} of 6 match-ups.",
     ours="Of any two detectors, the one that leads on the full data also leads on the low.",
-    when=not reversed_ours,
+    when=((lead["full"] * lead["low"]) > 0).all(),
     figures={"match-ups that change leader": len(reversed_ours)},
     box="answer",
 )

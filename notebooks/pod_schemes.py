@@ -22,6 +22,7 @@ from oodpaper.book import (
     Inquiry,
     check_parameters,
     judge,
+    say,
     show_figure,
     show_source,
     show_table,
@@ -109,7 +110,7 @@ all_nine = ours.rows.groupby(["g_cls", "g_ex", "seed"], sort=False)["auroc"].mea
 
 # %% tags=["answer"]
 judge(
-    "(min, average) is POD's best scoring scheme.",
+    "POD's best way to combine its distances is (min, average).",
     mean["(min, average)"] == mean.max(),
     ours,
     paper=f"""Its mean AUROC is {printed_mean["(min, average)"]}, just ahead of
@@ -131,6 +132,25 @@ show_table(
     """,
     csv=tables.tidy_sources(sources),
 )
+small = Inquiry("cpu", "committed")(paper.pod_schemes, "schemes", regime="low")
+on_small = standings.of_methods(standings.with_schemes(small.rows), three)
+small_mean = on_small.groupby("method")["auroc"].mean()
+behind = small_mean["(average, average)"] - small_mean["(min, average)"]
+if ours.on_benchmarks and ours.network != small.network:
+    say(
+        f"""
+        The order depends on the network. On our smallest ones, (min, average) is {behind:.0f} points
+        behind (average, average).
+        """,
+        when=behind > claims.NEGLIGIBLE,
+        figures=small_mean,
+    )
+    show_table(
+        tables.metric_table({OURS: on_small}),
+        "The schemes on the smallest networks",
+        f"As Table E.3, from the committed rows. {small.stamp}",
+        csv=on_small,
+    )
 square = tables.metric_table({OURS: all_nine}, lines=["g_cls"], columns="g_ex", bold=None)
 show_table(
     square.add_suffix(" over examples").rename_axis("Over classes"),

@@ -37,7 +37,7 @@ check_parameters(globals())
 # %% tags=["experiment"]
 datasets = None if dataset is None else [dataset]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
-ours = ask(paper.subset)
+ours = ask(paper.subset, several_seeds=True)
 show_source(paper.subset)
 
 # %% tags=["show-input"]

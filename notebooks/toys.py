@@ -52,8 +52,8 @@ judge(
     holds,
     None,
     paper="Distance wins one toy dataset and confidence the other, each with a perfect score.",
-    ours=f"""In the median draw, distance wins the first toy by {distance_lead[1]:.0f} AUROC points and
-    loses the second by {-distance_lead[2]:.0f}.""",
+    ours=f"""In the median draw, distance wins one made-up dataset by {distance_lead[1]:.0f} AUROC points and
+    loses the other by {-distance_lead[2]:.0f}.""",
     when=holds,
     figures=distance_lead.add_prefix("the lead of distance on Toy "),
     box="answer",

@@ -69,8 +69,8 @@ judge(
     shortfall > claims.NEGLIGIBLE if len(mean) > 1 else None,
     ours,
     paper="In a plot, accuracy keeps rising up to 500 epochs, while AUROC seems to fall after 200.",
-    ours=f"""MSP's AUROC on the most accurate network is {shortfall:.1f} points below its best, which is
-    too close to count.""",
+    ours=f"""MSP's AUROC on the most accurate network is {shortfall:.1f} points below its best. That is
+    within the one point that we count as no difference.""",
     when=0 < shortfall <= claims.NEGLIGIBLE,
     figures={"MSP's shortfall at the most accurate length": shortfall},
     box="answer",

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 import pandas as pd
 
-from oodpaper.book import check_parameters, say, show_table
+from oodpaper.book import Inquiry, check_parameters, say, show_table
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.report.tables import Cell
@@ -113,9 +113,7 @@ show_table(
 # from different images never share a mean.
 
 # %%
-results = results or open_results(
-    profile, source, needing=lambda study: {"": paper.experiments(study)["untuned"]}
-)
+results = results or Inquiry(profile, source)(paper.untuned).results
 splits = pd.DataFrame(results.splits()).T
 splits.index = [", ".join(map(dataset_name, name.rsplit("-", 1))) for name in splits.index]
 splits["images"] = [Cell(f"{count:,}", {"": count}) for count in splits["images"]]
@@ -150,7 +148,9 @@ show_table(
 # Each claim has one test, which its page states. *Ours agrees* means that our rows pass it, and *ours
 # differs* that they fail it. A claim is *not tested* if the rows lack what the test needs, or are not
 # from the paper's images. Like the paper, the tests compare means and make no allowance for noise.
-# [Which wins are real?](beyond_wins.ipynb) makes that allowance.
+# [Which wins are real?](beyond_wins.ipynb) makes that allowance. Four claims turn on words such as
+# "little" or "about as well": those on references, subsets, POD's accuracy and the length of
+# training. For them, a difference of under one point counts as none.
 #
 # A claim that something *can happen* is confirmed by any network that shows it. But a smaller network
 # that differs does not refute a claim about the paper's ResNet-34: only the `paper` profile could.

@@ -19,6 +19,7 @@ from oodpaper.study.paper import Named
 
 Chapter = Callable[..., Named]  # a function of `paper` or `beyond`
 Block = tuple[str, str]  # an ID set and a method: what is shown whole or not at all
+Holding = tuple[Committed, set[Block], set[Block]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +67,22 @@ class Inquiry:
         self.preferred, self.adjustments = names[names.index(profile or names[0]) :], adjustments
 
     def __call__(
-        self, chapter: Chapter, *names: str, regime: str | None = None, **settings: Any
+        self,
+        chapter: Chapter,
+        *names: str,
+        regime: str | None = None,
+        several_seeds: bool = False,
+        **settings: Any,
     ) -> Evidence:
-        """The rows of the chapter's experiments, or of those named, in one regime or in both."""
+        """The rows of the chapter's experiments, or of those named, in one regime or in both.
+
+        A question about the spread asks for `several_seeds`, and prefers them to a larger profile.
+        """
+
+        def merit(holding: Holding) -> tuple[bool, float, bool]:
+            """The paper's images first, then completeness. `max` keeps the largest of equals."""
+            scale, (_, held, wanted) = Scale(holding[0]), holding
+            return scale.on_benchmarks, len(held) / len(wanted), several_seeds and scale.seeds > 1
 
         def stated(profile: Profile, **given: Any) -> Named:
             named = chapter(profile, **given).items()
@@ -77,13 +91,20 @@ class Inquiry:
         if self.own and (named := stated(self.own.profile, **settings)):
             self.own.rows(*named.values())  # together, so that they share workers and passes
             return Evidence(self.own, {name: self.own.rows(e) for name, e in named.items()})
-        for candidates in ([] if self.own else self.preferred, list(PROFILES)):
-            if found := list(self._holdings(stated, candidates)):
-                return _evidence(stated, settings, *max(found, key=_merit))
-        PROFILES[self.preferred[0]].adjusted(**self.adjustments)  # may name an impossible value
-        raise NotCommittedError(
-            f"no profile has committed rows for {chapter.__name__} with these parameters"
-        )
+        try:
+            for candidates in ([] if self.own else self.preferred, list(PROFILES)):
+                if found := list(self._holdings(stated, candidates)):
+                    return _evidence(stated, settings, *max(found, key=merit))
+            PROFILES[self.preferred[0]].adjusted(**self.adjustments)  # names an impossible value
+            raise NotCommittedError(f"no rows of {chapter.__name__} are committed for these values")
+        except NotCommittedError as error:
+            if not self.own:
+                raise
+            having = listing((name for name, other in PROFILES.items() if stated(other)), "or")
+            raise NotCommittedError(
+                f"the {self.own.profile.name} profile has no networks for {chapter.__name__}, and "
+                f"the committed rows do not cover these values; choose the profile {having}"
+            ) from error
 
     def if_alike(self, other: Evidence, chapter: Chapter, *names: str) -> Evidence | None:
         """Rows to set beside the other's: only if there are any, and on its ID sets."""
@@ -107,9 +128,7 @@ class Inquiry:
                 found[name] = pd.concat(parts, ignore_index=True)
         return found
 
-    def _holdings(
-        self, stated: Chapter, candidates: list[str]
-    ) -> Iterator[tuple[Committed, set[Block], set[Block]]]:
+    def _holdings(self, stated: Chapter, candidates: list[str]) -> Iterator[Holding]:
         """Each profile that has rows, with its best seeds, what they hold and what is wanted."""
         datasets = set(self.adjustments.get("datasets") or [])
         for name in candidates:
@@ -133,19 +152,13 @@ class Inquiry:
                 yield committed, held, wanted
 
 
-def _merit(holding: tuple[Committed, set[Block], set[Block]]) -> tuple[bool, float]:
-    """The paper's images come first, and then completeness. `max` keeps the largest of equals."""
-    committed, held, wanted = holding
-    return Scale(committed).on_benchmarks, len(held) / len(wanted)
-
-
 def _evidence(
     stated: Chapter, settings: dict[str, Any], results: Committed, held: set, wanted: set
 ) -> Evidence:
     ids, methods = ({block[n] for block in wanted} - {block[n] for block in held} for n in (0, 1))
     named = _narrowed(stated(results.profile, **settings), ids, methods)
     not_run = [f"{dataset_name(name)} as ID" for name in sorted(ids)]
-    not_run += [literal(detector_name(name)) for name in sorted(methods)]
+    not_run += [literal(detector_name(name).replace("_", " ")) for name in sorted(methods)]
     return Evidence(results, {name: results.rows(e) for name, e in named.items()}, not_run)
 
 

@@ -2,18 +2,20 @@
 
 from inspect import cleandoc
 
-from oodpaper.book.scale import Scale
+from oodpaper.book.scale import WHAT_WAS_RUN, Scale
 from oodpaper.book.show import Figures, display_text, guarded
 
 VERDICTS = {True: "agrees", False: "differs", None: "not tested"}
 
 
-def answer(text: str, scale: Scale | None, *, when: object, figures: Figures) -> None:
-    """The box that opens a page, guarded as by `say`, and the scale of its rows."""
-    text = guarded(text, when, figures)
-    display_text(text, "answer", kind="answer", text=text, scale=scale.extent if scale else "")
-    if scale:
+def answer(text: str, scale: Scale | str | None, *, when: object, figures: Figures) -> None:
+    """The box that opens a page, guarded as by `say`. Rows of several scales name them in words."""
+    text, extent = guarded(text, when, figures), scale.extent if isinstance(scale, Scale) else scale
+    display_text(text, "answer", kind="answer", text=text, scale=extent or "")
+    if isinstance(scale, Scale):
         scale.show()
+    elif scale:
+        display_text(f"**Scale.** This rests on {scale}. {WHAT_WAS_RUN}", "scale")
 
 
 def judge(

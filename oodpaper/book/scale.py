@@ -8,6 +8,8 @@ from oodpaper.report.prose import counted, listing
 from oodpaper.report.published import published
 from oodpaper.study import Committed, Results
 
+WHAT_WAS_RUN = "[What was run, and how it departs from the paper](what_was_run.ipynb)."
+
 
 @dataclass(frozen=True, eq=False)
 class Scale:
@@ -58,7 +60,4 @@ class Scale:
             text += " Some test sets are stand-ins."
         if missing := self.results.missing:
             text += f" Pairs with {listing(map(dataset_name, missing))} are not run."
-        say(
-            f"{text} [What was run, and how it departs from the paper](what_was_run.ipynb).",
-            "scale",
-        )
+        say(f"{text} {WHAT_WAS_RUN}", "scale")

@@ -21,7 +21,7 @@ def add_commands(commands: Any) -> None:
         parsers[name].set_defaults(command=command)
 
     option = parsers["book"].add_argument
-    option("--profile", choices=PROFILES, help="default: the largest that has all its rows")
+    option("--profile", choices=PROFILES, help="the largest to show; default: any")
     option("--source", choices=["committed", "runs"], default="committed", help="of the rows")
     option("--only", nargs="+", default=[], metavar="NAME", help="keep other notebooks' output")
     option("--workers", type=int, help="notebooks side by side; default: one per core")
@@ -35,7 +35,7 @@ def add_commands(commands: Any) -> None:
     option("--output", type=Path, metavar="FOLDER", help="default: reexecuted/")
 
     option = parsers["headline"].add_argument
-    option("--profile", choices=PROFILES, help="default: the largest that has all its rows")
+    option("--profile", choices=PROFILES, help="the largest to show; default: any")
     option("--output", type=Path, metavar="FILE", help="draw only the figure, to this file")
 
 

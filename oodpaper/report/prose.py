@@ -26,12 +26,6 @@ def share(count: int, total: int, noun: str) -> str:
     return f"{count or 'none'} of the {total} {noun}s"
 
 
-def signed(number: float, decimals: int = 1) -> str:
-    """With a plus or a true minus, unless it rounds to zero."""
-    text = f"{abs(number):.{decimals}f}"
-    return text if float(text) == 0 else f"{'+' if number > 0 else '−'}{text}"
-
-
 def literal(text: str) -> str:
     """Markdown that shows the text as it is, whatever a user has put in it."""
     return re.sub(r"([\\`*_{}\[\]<>$&|])", r"\\\1", text)

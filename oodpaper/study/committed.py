@@ -16,7 +16,7 @@ import pandas as pd
 from oodpaper.base.folders import default_results_folder
 from oodpaper.base.storage import DamagedFileError, read_versioned_json
 from oodpaper.study import scores
-from oodpaper.study.experiments import Experiment, Measurement, Row, by_recipe
+from oodpaper.study.experiments import Experiment, Measurement, Row
 from oodpaper.study.profiles import PROFILES, Profile, as_profile
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.results import Results, tidy
@@ -80,18 +80,13 @@ class Committed(Results):
 
     def partial_rows(self, *experiments: Experiment) -> pd.DataFrame:
         """Like `rows`, for whichever of them exist. Count the seeds before taking a mean."""
-        held = filter(self.holds, self._measurements(experiments))
-        return tidy((m, self.table(m.recipe, m.analysis.table)[m.ood, m.key]) for m in held)
+        return self._rows(filter(self.holds, self._measurements(experiments)))
 
     def finished_rows(self, experiment: Experiment) -> pd.DataFrame:
-        """Those of the networks that have them all: the best of half a grid is no tuned figure."""
-        missing = self.missing
-        whole = [
-            recipe
-            for recipe, wanted in by_recipe(experiment.measurements()).items()
-            if all(self.holds(m) or m.ood in missing for m in wanted)
-        ]
-        return self.partial_rows(replace(experiment, networks=whole)) if whole else pd.DataFrame()
+        """Each method counts on the networks that have it whole: half a grid has no best."""
+        wanted = self._measurements([experiment])
+        unfinished = {(m.recipe, m.method) for m in filterfalse(self.holds, wanted)}
+        return self._rows(m for m in wanted if (m.recipe, m.method) not in unfinished)
 
     def holds(self, m: Measurement) -> bool:
         return m.is_built_in and (m.ood, m.key) in self.table(m.recipe, m.analysis.table)
@@ -127,6 +122,9 @@ class Committed(Results):
             is_usable = path.exists() and not self.is_stale(recipe)
             self._tables[recipe.key, name] = read_table(path) if is_usable else {}
         return self._tables[recipe.key, name]
+
+    def _rows(self, held: Iterable[Measurement]) -> pd.DataFrame:
+        return tidy((m, self.table(m.recipe, m.analysis.table)[m.ood, m.key]) for m in held)
 
     def _measurements(self, experiments: Iterable[Experiment]) -> list[Measurement]:
         """Without the profile's OOD sets and public networks that could not be had."""

@@ -26,7 +26,7 @@ def open_results(
     """The results of a profile, adjusted as by `Profile.adjusted`.
 
     Args:
-        profile: "paper", "cpu" or "demo". By default, own runs take that of `make all`, and
+        profile: "paper", "deep", "cpu" or "demo". By default, own runs take that of `make all`, and
             committed results take the largest that is complete.
         source: "runs" computes what your own runs lack. "committed" reads `book/results/`.
         needing: The experiments that a committed profile must hold to count as complete.

@@ -97,3 +97,28 @@ def test_a_setting_that_was_never_committed_is_refused_and_not_left_out(results)
         Inquiry("cpu", "committed")
     with pytest.raises(NotCommittedError, match="pretraining"):
         Inquiry("demo", "committed")(beyond.pretraining)
+
+
+def test_the_ladder_keeps_its_rungs_when_a_detector_is_added(page, monkeypatch):
+    before = page("beyond_scale", source="committed")["worst"]
+    known = beyond.later_detectors
+    monkeypatch.setattr(beyond, "later_detectors", lambda: known() | {"mine": op.KNN(3)})
+    assert page("beyond_scale", source="committed")["worst"].equals(before)
+
+
+def test_a_question_about_seeds_prefers_several_to_a_larger_profile(larger):
+    remove(larger, "*seed[12]-*")
+    ask = Inquiry(None, "committed")
+    assert scale(ask(paper.subset)) == ("paper", [0])
+    assert scale(ask(paper.subset, several_seeds=True)) == ("cpu", [0, 1, 2])
+
+
+@pytest.mark.parametrize("name", ["setup", "what_was_run"])
+def test_a_profile_that_is_partly_run_can_be_named(larger, page, name):
+    remove(larger, "svhn-*")
+    assert page(name, profile="paper", source="committed")["files"]
+
+
+def test_a_profile_without_a_sweep_names_those_that_have_one():
+    with pytest.raises(NotCommittedError, match="choose the profile paper, cpu or demo"):
+        Inquiry("deep", "runs")(beyond.flips, fractions=[0.3])
