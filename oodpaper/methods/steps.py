@@ -5,9 +5,10 @@ can launch them. A graph launches them all at once. No step waits for the GPU.
 """
 
 import gc
+import warnings
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ Batch = tuple[Tensor, ...]
 Loss = Callable[[Batch], Tensor]
 
 _WARM_UP_STEPS = 3  # they create the momentum buffers, compile, and let cuDNN choose its kernels
+_MOST_VARIANTS = 64  # past its limit, 8 by default, Dynamo stops compiling; `paper` alone has 7
 
 
 class Step:
@@ -26,12 +28,45 @@ class Step:
 
     def __call__(self, batch: Batch, lr: float | Tensor) -> Tensor:
         self.optimiser.param_groups[0]["lr"] = lr
-        self.optimiser.zero_grad()
-        with torch.autocast(batch[0].device.type, torch.bfloat16, enabled=self.bfloat16):
-            loss = self.loss(batch)
-        loss.backward()
+        loss = self._gradients(batch)
         self.optimiser.step()
         return loss.detach()
+
+    def _gradients(self, batch: Batch) -> Tensor:
+        return self._backpropagate(self.loss, batch)
+
+    def _backpropagate(self, function: Loss, batch: Batch) -> Tensor:
+        self.optimiser.zero_grad()
+        with torch.autocast(batch[0].device.type, torch.bfloat16, enabled=self.bfloat16):
+            loss = function(batch)
+        loss.backward()
+        return loss
+
+
+class CompiledStep(Step):
+    """A step that is compiled for full batches, until compiling fails once in this process."""
+
+    has_failed: ClassVar[bool] = False
+
+    def __init__(self, loss: Loss, optimiser: torch.optim.SGD, bfloat16: bool, size: int) -> None:
+        super().__init__(loss, optimiser, bfloat16)
+        self.size = size
+        self.compiled: Loss | None = None
+
+    def _gradients(self, batch: Batch) -> Tensor:
+        if self.has_failed:
+            return super()._gradients(batch)
+        try:  # around the backward pass too, which is compiled when it first runs
+            self.compiled = self.compiled or compiled_for(self.size, self.loss)
+            return self._backpropagate(self.compiled, batch)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Dynamo, Inductor and Triton each raise their own kinds
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        loss = super()._gradients(batch)  # a fault that is not the compiler's is raised here
+        CompiledStep.has_failed = True
+        warnings.warn(f"torch.compile failed, so training goes without it ({cause})", stacklevel=1)
+        return loss
 
 
 class _Recording(NamedTuple):
@@ -91,4 +126,5 @@ class GraphedStep:
 def compiled_for(batch_size: int, loss: Loss) -> Loss:
     """Fuse the loss's kernels for full batches. A partial one would not repay its compilation."""
     compiled = torch.compile(loss, dynamic=False)
+    compiled = torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS)(compiled)
     return lambda batch: (compiled if len(batch[0]) == batch_size else loss)(batch)

@@ -15,7 +15,7 @@ from oodpaper.base.checks import check_count, check_number
 from oodpaper.base.devices import can_compile, seeded, training_kernels
 from oodpaper.base.networks import Network
 from oodpaper.methods.augmentation import TrainingImages
-from oodpaper.methods.steps import GraphedStep, Loss, Step, compiled_for
+from oodpaper.methods.steps import CompiledStep, GraphedStep, Loss, Step
 
 MOMENTUM = 0.9
 FINAL_LR = 1e-6
@@ -97,9 +97,9 @@ def train_epochs(
     """
     device = task.data.device
     loss: Loss = partial(task.loss, network)
-    if compiled and can_compile(device):
-        loss = compiled_for(schedule.batch_size, loss)
     step = Step(loss, optimiser, bfloat16)
+    if compiled and can_compile(device):
+        step = CompiledStep(loss, optimiser, bfloat16, schedule.batch_size)
     take_step = GraphedStep(step, device) if device.type == "cuda" else step
     for epoch in range(first_epoch, schedule.epochs):
         network.train()

@@ -98,6 +98,57 @@ def test_one_unbroken_graph_serves_every_network_and_batch(architecture, pairs, 
     assert len(graphs) == 1
 
 
+@pytest.mark.parametrize("stage", ["setup", "forward", "backward"])
+def test_a_failed_compilation_warns_once_and_trains_the_same_weights(monkeypatch, stage):
+    attempts = []
+
+    def fail(*arguments):
+        attempts.append(stage)
+        raise RuntimeError("Python.h: No such file or directory")
+
+    def broken_compile(loss, dynamic):
+        def compiled(batch):
+            value = fail() if stage == "forward" else loss(batch)
+            value.register_hook(fail)
+            return value
+
+        return fail() if stage == "setup" else compiled
+
+    def trained(compiled):
+        network, schedule = small_network(), Schedule(2, batch_size=8)
+        task, optimiser = Classification(noise_training_set()), make_optimiser(network, schedule)
+        list(train_epochs(network, optimiser, task, schedule, 0, compiled=compiled))
+        return list(network.parameters())
+
+    monkeypatch.setattr(torch, "compile", broken_compile)
+    monkeypatch.setattr("oodpaper.methods.training.can_compile", lambda device: True)
+    monkeypatch.setattr(steps.CompiledStep, "has_failed", False)
+    with pytest.warns(UserWarning, match="Python.h") as warned:
+        for _ in range(2):
+            torch.testing.assert_close(trained(compiled=True), trained(compiled=False))
+    assert len(attempts) == len(warned) == 1
+
+
+def test_running_out_of_memory_is_not_blamed_on_the_compiler(monkeypatch):
+    def compiled(batch):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(steps, "compiled_for", lambda size, loss: compiled)
+    _, step, batches = setting(SMALL, pairs=False)
+    with pytest.raises(torch.OutOfMemoryError):
+        steps.CompiledStep(step.loss, step.optimiser, False, 8)(batches[0], 0.1)
+
+
+def test_more_variants_are_compiled_than_dynamo_allows_by_default(monkeypatch):
+    graphs = []
+    backend = lambda graph, inputs: graphs.append(graph) or graph  # noqa: E731
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    for width in range(2, 12):
+        steps.compiled_for(8, lambda batch: batch[0].sum())((torch.ones(8, width),))
+    assert len(graphs) == 10
+
+
 @pytest.mark.parametrize(("capability", "fast"), [((6, 1), False), ((7, 5), False), ((8, 0), True)])
 def test_older_cards_train_in_float32_without_compiling(monkeypatch, capability, fast):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
