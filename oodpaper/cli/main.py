@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from oodpaper.base.downloads import giving_up_once
 from oodpaper.cli import book, own_model, study
 from oodpaper.version import __version__
 
@@ -21,7 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     own_model.add_commands(commands)
     options = parser.parse_args(arguments)
     try:
-        options.command(options)
+        with giving_up_once():
+            options.command(options)
     except (ValueError, OSError) as error:
         print(f"oodpaper: {error}", file=sys.stderr)
         return 1

@@ -3,11 +3,14 @@
 import hashlib
 import io
 import pickle
+import subprocess
+import sys
 import tarfile
 import threading
 import zipfile
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,9 +18,10 @@ import scipy.io
 import torchvision.datasets as tv
 from PIL import Image
 
-from oodpaper.base import archives, catalogue
+from oodpaper.base import archives, catalogue, downloads
 from oodpaper.base.catalogue import SOURCES, obtain
 from oodpaper.base.downloads import RemoteFile, UnavailableError
+from oodpaper.cli.main import main
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
 
@@ -60,6 +64,9 @@ def server(request, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.requests += 1
+            if server.requests <= server.stalls:
+                self.rfile.read()  # until the client hangs up
+                return
             self.send_response(200)
             self.send_header("Content-Length", str(server.promised or len(server.body)))
             self.end_headers()
@@ -68,8 +75,9 @@ def server(request, monkeypatch):
         def log_message(self, *arguments):
             pass
 
-    server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.body, server.promised, server.requests = LSUN, None, 0
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.body, server.promised, server.requests, server.stalls = LSUN, None, 0, 0
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     url = f"http://127.0.0.1:{server.server_port}/LSUN_resize.tar.gz"
     file = RemoteFile("LSUN_resize.tar.gz", url, md5(LSUN), google_drive=request.param)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -98,6 +106,34 @@ def test_a_bad_download_is_not_kept(server, tmp_path, body, promised):
     with pytest.raises(UnavailableError, match=f"Save http.* as {tmp_path}/LSUN_resize.tar.gz"):
         obtain(tmp_path, "lsun", "test")
     assert [path for path in tmp_path.iterdir() if path.suffix != ".lock"] == []
+    assert server.requests == 3
+
+
+def test_a_silent_server_is_left_and_asked_again(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "_TIMEOUT", 1.0)
+    server.stalls = 1
+    assert len(obtain(tmp_path, "lsun", "test")) == 4
+    assert server.requests == 2
+
+
+def test_a_command_and_its_children_give_up_once(server, tmp_path, monkeypatch):
+    server.body = b"<html>Quota exceeded</html>"
+    (file,) = SOURCES["lsun", "test"].files
+    child = f"from oodpaper.base.downloads import *; {file!r}.fetch(Path({str(tmp_path)!r}), True)"
+
+    def command(options):
+        for _ in range(2):
+            with pytest.raises(UnavailableError, match="does not match"):
+                obtain(tmp_path, "lsun", "test")
+        if not file.google_drive:  # once is enough, as importing torch is slow
+            said = subprocess.run([sys.executable, "-c", child], capture_output=True, text=True)
+            assert "does not match" in said.stderr
+
+    monkeypatch.setattr("oodpaper.cli.study.data", command)
+    assert main(["data"]) == 0
+    assert server.requests == 3
+    server.body = LSUN
+    assert len(obtain(tmp_path, "lsun", "test")) == 4
 
 
 def test_an_archive_placed_by_hand_is_checked_and_used(server, tmp_path):

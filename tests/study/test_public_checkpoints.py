@@ -124,7 +124,7 @@ def test_a_checkpoint_that_cannot_be_had_costs_only_its_rows(server, tmp_path, c
     said = capsys.readouterr().err
     assert said.count("ResNet-8 on digits04 is not run") == 1
     assert f"as {study.data / 'tiny.th'} (SHA-256 {server.checkpoint.sha256})" in said
-    assert server.requests == download and not (study.data / "tiny.th").exists()
+    assert server.requests == 3 * download and not (study.data / "tiny.th").exists()
 
 
 @pytest.mark.parametrize(
