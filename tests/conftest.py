@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from tests.fake_gpu import machine  # noqa: F401
+
 
 @pytest.fixture(autouse=True, scope="session")
 def away_from_the_users_files(tmp_path_factory):
@@ -11,6 +13,7 @@ def away_from_the_users_files(tmp_path_factory):
         patch.setenv("OODPAPER_OFFLINE", "1")
         patch.setenv("OODPAPER_DEVICE", "cpu")
         patch.delenv("OODPAPER_FLOAT32", raising=False)
+        patch.delenv("OODPAPER_WORKERS", raising=False)
         yield
 
 

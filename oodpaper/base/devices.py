@@ -3,11 +3,17 @@
 import os
 import platform
 import shutil
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
 import torch
+import torch.nn.functional as F
+
+from oodpaper.base import nvidia
 
 
 def choose_devices(names: str | None = None) -> list[torch.device]:
@@ -25,12 +31,49 @@ def choose_device(name: str | None = None) -> torch.device:
 
 def _usable(name: str) -> torch.device:
     try:
-        probe = torch.ones(1, device=torch.device(name))
+        device = torch.device(name)
+        if device.type == "cuda":  # a tensor would claim a card that admits only one process
+            torch.cuda.get_device_properties(device)
+            return torch.device("cuda", device.index or 0)
+        probe = torch.ones(1, device=device)
         probe.item()
     except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(f"device {name!r} cannot be used ({cause}); try cpu or cuda") from error
+        raise _unusable(name, error) from error
     return probe.device  # with its index
+
+
+@cache
+def tried(device: torch.device) -> torch.device:
+    """The device, once it has computed. torch lists a card even if it has no kernels for it."""
+    if device.type == "cuda":
+        try:
+            ones = torch.ones(2, 2, 2, 2, device=device)
+            (F.conv2d(ones, ones).sum() + ones @ ones).sum().item()  # cuDNN and cuBLAS too
+        except RuntimeError as error:
+            raise _unusable(str(device), error) from error
+    return device
+
+
+def check_no_gpu_is_missed(refuse: bool) -> None:
+    """Refuse, or else warn, if the CPU is the default only because torch cannot use a card."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if is_hidden or os.environ.get("OODPAPER_DEVICE") or torch.cuda.is_available():
+        return
+    if nvidia.cards():
+        message = f"nvidia-smi shows a GPU that torch {torch.__version__} cannot use. {_advice()}"
+        if refuse:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=1)
+
+
+def _unusable(name: str, error: Exception) -> ValueError:
+    cause = str(error).strip().partition("\n")[0]
+    advice = f". {_advice()}" if name.startswith("cuda") else "; try cpu or cuda"
+    return ValueError(f"device {name!r} cannot be used ({cause}){advice}")
+
+
+def _advice() -> str:
+    return f"{nvidia.remedy()}\nOr choose another device, as with DEVICE=cpu or --device cpu."
 
 
 def describe_device(device: torch.device) -> str:
@@ -73,13 +116,30 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Keep cuDNN from rounding convolutions' inputs to TF32, which it does by default."""
-    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
-    try:
+    """Keep convolutions and matrix products from rounding their inputs to TF32.
+
+    torch has an old and a new set of switches. Reading an old one, as `cudnn.flags` does, raises
+    if the two disagree. So the old ones, which set both, are used wherever they can be read.
+    """
+    backends: Any = torch.backends
+    with ExitStack() as undo:
+
+        def switch(owner: Any, name: str, value: object) -> None:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
+        with suppress(RuntimeError):
+            if backends.cudnn.allow_tf32:
+                switch(backends.cudnn, "allow_tf32", False)
+        with suppress(RuntimeError):
+            if (before := torch.get_float32_matmul_precision()) != "highest":
+                switch(backends.mkldnn.matmul, "fp32_precision", "ieee")  # the next lines set it
+                undo.callback(torch.set_float32_matmul_precision, before)
+                torch.set_float32_matmul_precision("highest")
+        for operation in (backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul):
+            if operation.fp32_precision == "tf32":
+                switch(operation, "fp32_precision", "ieee")
         yield
-    finally:
-        convolutions.fp32_precision = before
 
 
 @contextmanager

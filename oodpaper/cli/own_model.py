@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from oodpaper.base.classifier import Classifier
-from oodpaper.base.devices import choose_device, describe_device
+from oodpaper.base.devices import choose_device, describe_device, tried
 from oodpaper.base.storage import write_bytes
 from oodpaper.cli.comparing import (
     Folders,
@@ -89,7 +89,7 @@ def add_commands(commands: Any) -> None:
 def compare(options: argparse.Namespace) -> None:
     """Compare detectors on your model and folders of images. Writes CSV and an HTML report."""
     with _plain_messages() as cautions:
-        model, device = _classifier(options), choose_device(options.device)
+        model, device = _classifier(options), tried(choose_device(options.device))
         model.net.to(device)
         folders = Folders.open(model, options)
         detectors = choose_detectors(options.detectors, model, folders)
@@ -131,7 +131,8 @@ def score(options: argparse.Namespace) -> None:
     with _plain_messages():
         net, own = load_model(options.model, options.weights)
         classes = list(map(own_class, options.detector_class))
-        detector = load_detector(options.detector, net.to(choose_device(options.device)), classes)
+        device = tried(choose_device(options.device))
+        detector = load_detector(options.detector, net.to(device), classes)
         assert detector.model is not None
         settings = detector.model.settings()
         batch_size = own.get("batch_size") if options.batch_size is None else options.batch_size

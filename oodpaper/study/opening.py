@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oodpaper.base.checks import check_choice
-from oodpaper.base.devices import choose_device
+from oodpaper.base.devices import check_no_gpu_is_missed, choose_device
 from oodpaper.study import paper
 from oodpaper.study.committed import Committed, ExperimentsOf
 from oodpaper.study.profiles import PROFILES, Profile, choose_profile
@@ -32,6 +32,8 @@ def open_results(
         needing: The experiments that a committed profile must hold to count as complete.
     """
     check_choice("source", source, ["runs", "committed"])
+    if source == "runs" and profile is None:
+        check_no_gpu_is_missed(refuse=True)
     chosen = choose_profile(profile, choose_device())
     if source == "committed":
         candidates = PROFILES.values() if profile is None else [chosen]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from oodpaper.base.devices import tried
 from oodpaper.study.jobs import Job
 from oodpaper.study.work import Speed, Work, total
 
@@ -37,7 +38,7 @@ class Plan:
                 uncounted = Work(passes=sum(passes[key] for key in passes.keys() - counted))
                 counted.update(passes)
                 work = total(job.work_left(), uncounted)
-                left.append(Planned(job, work, job.source.speed(device)))
+                left.append(Planned(job, work, job.source.speed(tried(device))))
         return Plan(done, sorted(left, key=lambda planned: -planned.seconds))
 
     @property
