@@ -5,9 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
-  - pytorch>=2.11  # a CUDA build where the machine has a driver
-  - torchvision>=0.26
   - make
   - pip
-  - pip:
+  - pip:  # torch too: on a login node without a GPU, conda would pick its CPU build
       - --editable .[book,timm]

@@ -1,7 +1,10 @@
 """Where data, runs and committed results are kept by default."""
 
 import os
+import tempfile
 from pathlib import Path
+
+from filelock import FileLock
 
 
 def project_root() -> Path:
@@ -24,6 +27,19 @@ def default_runs_folder() -> Path:
 
 def default_results_folder() -> Path:
     return _folder("OODPAPER_RESULTS", "book/results")
+
+
+def check_writable(folder: Path) -> Path:
+    """Write and lock a file in the folder, or in its nearest existing parent, which is returned."""
+    nearest = next(path for path in [folder, *folder.parents] if path.exists())
+    try:
+        with (
+            tempfile.TemporaryDirectory(dir=nearest, prefix=".", ignore_cleanup_errors=True) as new,
+            FileLock(Path(new) / ".lock", blocking=False),
+        ):
+            return nearest
+    except (OSError, NotImplementedError) as error:  # filelock's word for a system without flock
+        raise OSError(f"files cannot be written and locked in {folder}: {error}") from error
 
 
 def _folder(variable: str, default: str) -> Path:

@@ -3,12 +3,13 @@
 The nodes must share the folders of data and runs, on a file system that has file locks.
 """
 
+import os
 import shutil
 import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +18,8 @@ from typing import Any
 import torch
 
 from oodpaper.base.checks import check_choice, check_count
-from oodpaper.base.devices import choose_device
+from oodpaper.base.devices import choose_device, tried
+from oodpaper.base.folders import check_writable
 from oodpaper.study.jobs import Job
 from oodpaper.study.plan import Plan
 from oodpaper.study.pool import Failures, Progress
@@ -26,6 +28,9 @@ from oodpaper.study.worker import explain
 _POLL_SECONDS = 10.0
 _WARNING_SECONDS = 90  # a task is requeued this long before its time is up
 _MOST_REQUEUES = 50
+_PROBE_MINUTES = 10  # importing torch from a cold network file system can take several
+# What a site or a user has set for every job. submitit's clean_env would drop these too.
+_SETTINGS = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_ACCOUNT")
 _RESERVED = {"array", "job_name", "signal"}  # tasks are found, and requeued, by these
 _RIVALS = {  # a default, and the options that take its place
     "mem": {"mem_per_cpu", "mem_per_gpu"},
@@ -64,6 +69,12 @@ class Slurm:
             raise ValueError("SLURM needs submitit: install oodpaper with its `slurm` extra")
         if not shutil.which("sbatch"):
             raise ValueError("sbatch was not found; run this on a node that can submit to SLURM")
+        if self.device == "cuda" and not torch.backends.cuda.is_built():
+            raise ValueError(
+                f"torch {torch.__version__} is a CPU build, which conda picks on a node without a "
+                "GPU. Make the environment from environment.yml, or install the CUDA build:\n  "
+                f"{sys.executable} -m pip install --force-reinstall torch torchvision"
+            )
 
     @property
     def local_device(self) -> torch.device:
@@ -83,20 +94,19 @@ class Slurm:
 
     def perform(self, plan: Plan, progress: Progress) -> Failures:
         name = f"oodpaper-{uuid.uuid4().hex[:8]}"
-        logs = plan.left[0].job.run.runs_folder / "slurm" / name
+        jobs = [planned.job for planned in plan.left]
+        logs = jobs[0].run.runs_folder / "slurm" / name
         failures: Failures = {}
         try:
-            tasks = self._submit([planned.job for planned in plan.left], name, logs)
+            if len(jobs) > 1:
+                self._try_a_node(jobs[0], name, logs)
+            tasks = self._submit(_Task(self.device), jobs, self.minutes, name, logs)
             print(f"Submitted as {name}. Its logs are in {logs}.", file=sys.stderr)
-            waiting = dict(zip(tasks, plan.left, strict=True))
-            while waiting:
-                time.sleep(_POLL_SECONDS)
-                queued = _in_queue(name)
-                for task in [t for t in waiting if queued is not None and t.job_id not in queued]:
-                    planned = waiting.pop(task)
-                    if cause := _failure(task):
-                        failures[planned.job.name] = cause
-                    progress(planned.seconds)
+            planned_for = dict(zip(tasks, plan.left, strict=True))
+            for task in _as_they_end(tasks, name):
+                if cause := _failure(task):
+                    failures[planned_for[task].job.name] = cause
+                progress(planned_for[task].seconds)
         except BaseException:  # Ctrl-C too
             subprocess.run(["scancel", f"--name={name}"], check=False)
             raise
@@ -110,22 +120,50 @@ class Slurm:
         defaults |= {"gres": "gpu:1"} if self.device == "cuda" else {}
         return {k: v for k, v in defaults.items() if not given.keys() & _RIVALS[k]} | given
 
-    def _submit(self, jobs: list[Job], name: str, logs: Path) -> list[Any]:
+    def _try_a_node(self, job: Job, name: str, logs: Path) -> None:
+        """What would fail every task then fails only one."""
+        minutes = min(self.minutes, _PROBE_MINUTES)
+        tasks = self._submit(_Probe(self.device), [job], minutes, name, logs)
+        print(f"Waiting for a short probe job, {tasks[0].job_id}, to try a node.", file=sys.stderr)
+        if cause := _failure(next(_as_they_end(tasks, name))):
+            raise ValueError(f"the probe job failed, so no network was submitted: {cause}")
+
+    def _submit(
+        self, task: Callable[[Job], object], jobs: list[Job], minutes: int, name: str, logs: Path
+    ) -> list[Any]:
         import submitit
 
         executor = submitit.SlurmExecutor(logs, max_num_timeout=_MOST_REQUEUES)
         executor.update_parameters(
             partition=self.partition,
-            time=self.minutes,
+            time=minutes,
+            wckey=None,  # a cluster that enforces these keys refuses submitit's own
             signal_delay_s=_WARNING_SECONDS,
             stderr_to_stdout=True,
             additional_parameters={option: value or True for option, value in self._options.items()}
             | {"job_name": name},
         )
+        settings = {key: value for key, value in os.environ.items() if key.startswith(_SETTINGS)}
         try:
-            return executor.map_array(_Task(self.device), jobs)
+            with submitit.helpers.clean_env():  # inside a job, its resources would clash with ours
+                os.environ.update(settings)
+                return executor.map_array(task, jobs)
         except submitit.core.utils.FailedJobError as error:
             raise ValueError(f"SLURM refused the job: {str(error).strip()}") from error
+
+
+@dataclass(frozen=True)
+class _Probe:
+    device: str
+
+    def __call__(self, job: Job) -> str | None:
+        """On a node. Returns why no task could work there."""
+        try:
+            tried(choose_device(self.device))
+            check_writable(job.run.runs_folder)
+        except Exception as error:
+            return explain(error)
+        return None if job.run.has_images(None) else f"the node cannot see {job.run.data_folder}"
 
 
 @dataclass(frozen=True)
@@ -136,7 +174,7 @@ class _Task:
         """On a node. Returns the cause of a failure."""
         torch.set_num_threads(1)
         try:
-            for _ in job.perform(choose_device(self.device)):
+            for _ in job.perform(tried(choose_device(self.device))):
                 pass
         except Exception as error:
             return explain(error)
@@ -147,6 +185,14 @@ class _Task:
         import submitit
 
         return submitit.helpers.DelayedSubmission(self, job)
+
+
+def _as_they_end(tasks: Sequence[Any], name: str) -> Iterator[Any]:
+    while tasks:
+        time.sleep(_POLL_SECONDS)
+        if (queued := _in_queue(name)) is not None:
+            yield from (task for task in tasks if task.job_id not in queued)
+            tasks = [task for task in tasks if task.job_id in queued]
 
 
 def _in_queue(name: str) -> set[str] | None:

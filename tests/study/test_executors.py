@@ -61,7 +61,8 @@ def cluster():
 
 
 def running_tasks():
-    return output("squeue", "--noheader", "--array", "--states=RUNNING", "--format=%i").split()
+    running = output("squeue", "--noheader", "--array", "--states=RUNNING", "--format=%i").split()
+    return [task for task in running if "_" in task]  # the probe job is not in an array
 
 
 def test_the_pool_killed_20_times_at_random(tmp_path, same_as_serial):

@@ -1,42 +1,96 @@
 """What `oodpaper run` asks of SLURM, read from the script that a stand-in `sbatch` is given."""
 
 import os
+import pickle
 import re
 
 import pytest
+import torch
 
 from oodpaper.cli.main import main
+from oodpaper.study import slurm
+from tests.fake_gpu import V100, lose_the_kernels
 
 pytest.importorskip("submitit")
+
+SBATCH = """#!/bin/sh
+cd "$(dirname "$0")"
+cp "$1" script; env | grep '=set$' > environment; echo >> submitted
+echo "Submitted batch job $(wc -l < submitted)"
+"""
 
 
 @pytest.fixture
 def request_with(tmp_path, monkeypatch):
-    for command in ("sbatch", "srun", "scancel"):
-        (tmp_path / command).write_text("#!/bin/sh\nexit 1\n")
+    """Returns the last request. The probe is run in this process, and no other task at all."""
+    for command in ("sbatch", "srun", "scancel", "squeue"):
+        (tmp_path / command).write_text(SBATCH if command == "sbatch" else "#!/bin/sh\n")
         (tmp_path / command).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(slurm, "_POLL_SECONDS", 0)
 
-    def request(*options):
-        study = ["--profile", "demo", "--datasets", "digits04", "--seeds", "0"]
-        assert main(["run", *study, "--experiments", "untuned", "--runs", str(tmp_path), *options])
-        scripts = "".join(path.read_text() for path in tmp_path.rglob("*.sh"))
-        return re.findall("#SBATCH --(.*)", scripts)
+    def outcome(task):
+        if "_" not in task.job_id:
+            return pickle.loads(task.paths.submitted_pickle.read_bytes()).result()
+        return None
+
+    monkeypatch.setattr(slurm, "_failure", outcome)
+
+    def request(*options, status=0):
+        study = ["--profile", "demo", "--datasets", "digits04", "--seeds", "0", *options]
+        assert main(["run", *study, "--experiments", "untuned", "--runs", str(tmp_path)]) == status
+        script = tmp_path / "script"
+        return re.findall("#SBATCH --(.*)", script.read_text()) if script.exists() else []
 
     return request
 
 
-def test_the_defaults(request_with):
+@pytest.fixture
+def good_node(monkeypatch):
+    monkeypatch.setattr(slurm, "choose_device", lambda name: torch.device("cpu"))
+
+
+def test_the_defaults(request_with, good_node):
     asked = set(request_with("--slurm"))
     assert asked >= {"mem=8G", "gres=gpu:1", "cpus-per-task=1", "time=120", "requeue"}
+    assert not [option for option in asked if "wckey" in option]
 
 
-def test_a_users_options_replace_the_defaults_that_they_rival(request_with):
+def test_a_users_options_replace_the_defaults_that_they_rival(request_with, good_node):
     asked = request_with("--sbatch", "cpus-per-task=4", "gpus=h100:1", "--sbatch", "mem-per-cpu=4G")
     resources = [option for option in asked if re.match("cpus|gpus|gres|mem", option)]
     assert sorted(resources) == ["cpus-per-task=4", "gpus=h100:1", "mem-per-cpu=4G"]
 
 
 def test_an_option_that_would_lose_track_of_the_tasks_is_refused(request_with, capsys):
-    assert request_with("--sbatch", "array=0-3") == []
+    assert request_with("--sbatch", "array=0-3", status=1) == []
     assert "sets sbatch's array itself" in capsys.readouterr().err
+
+
+def test_a_cpu_build_is_refused_before_anything_is_submitted(request_with, monkeypatch, capsys):
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    assert request_with("--slurm", status=1) == []
+    assert "pip install" in capsys.readouterr().err
+    assert request_with("--slurm", "--device", "cpu")
+
+
+def test_a_failed_probe_holds_back_the_array(request_with, machine, monkeypatch, capsys):
+    machine(V100, 16)
+    lose_the_kernels(monkeypatch)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # on the login node
+    asked = request_with("--slurm", status=1)
+    assert {"time=10", "gres=gpu:1"} <= set(asked)
+    assert not [option for option in asked if "array" in option]
+    assert "cu126" in capsys.readouterr().err
+
+
+def test_an_enclosing_job_is_hidden_but_not_the_settings(
+    request_with, good_node, monkeypatch, tmp_path
+):
+    for name in ("SLURM_MEM_PER_CPU", "SLURM_CONF", "SBATCH_ACCOUNT"):
+        monkeypatch.setenv(name, "set")
+    assert "wckey=lab" in request_with("--sbatch", "wckey=lab")
+    passed = re.findall(r"^(S\w+)=set$", (tmp_path / "environment").read_text(), re.MULTILINE)
+    assert sorted(passed) == ["SBATCH_ACCOUNT", "SLURM_CONF"]
+    assert "SLURM_MEM_PER_CPU" in os.environ
