@@ -2,7 +2,7 @@
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: help all plan book notebook lab test test-slow test-cuda bench lint install
+.PHONY: help all plan doctor book notebook lab test test-slow test-cuda bench lint install
 
 PYTHON ?= python3
 
@@ -16,17 +16,26 @@ python := "$(ENVIRONMENT)/bin/python"
 
 # Users' values reach commands through the environment, so the shell never reads them as code.
 override PARAMS := $(value PARAMS)
-export PROFILE NAME PARAMS PARTITION TIME
+export PROFILE NAME PARAMS PARTITION TIME DEVICE WORKERS
 ifneq ($(PARTITION),)
 override PROFILE := $(or $(PROFILE),paper)
+else  # as variables, these two also reach the notebooks
+ifneq ($(DEVICE),)
+export OODPAPER_DEVICE := $(value DEVICE)
+endif
+ifneq ($(WORKERS),)
+export OODPAPER_WORKERS := $(value WORKERS)
+endif
 endif
 profile := $(if $(PROFILE),--profile "$$PROFILE")
-cluster := $(if $(PARTITION),--partition "$$PARTITION" $(if $(TIME),--time "$$TIME"))
+cluster := $(if $(PARTITION),--partition "$$PARTITION" $(if $(TIME),--time "$$TIME") \
+  $(if $(DEVICE),--device "$$DEVICE") $(if $(WORKERS),--workers "$$WORKERS"))
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 	@echo
 	@echo '  PROFILE=paper|deep|cpu|demo  the scale; default: paper on a CUDA GPU, else demo'
+	@echo '  DEVICE=cuda:1 WORKERS=1      the devices, and the workers on each'
 	@echo '  PARTITION=name TIME=minutes  train on a SLURM cluster'
 
 all: install-book install-timm $(if $(PARTITION),install-slurm)  ## Reproduce the study, and build the book from your runs
@@ -35,6 +44,9 @@ all: install-book install-timm $(if $(PARTITION),install-slurm)  ## Reproduce th
 
 plan: install-book install-timm  ## Say what `make all` has left to do, and how long it should take
 	@$(python) -m oodpaper plan $(profile)
+
+doctor: install-book  ## Check this machine, and print a report to paste into a bug report
+	@$(python) -m oodpaper doctor
 
 book: install-book  ## Build the book from the committed rows, with no download or training
 	@$(python) -m oodpaper book $(profile)

@@ -9,6 +9,7 @@ import pandas as pd
 from oodpaper.base.catalogue import needs_download
 from oodpaper.base.checks import check_choice
 from oodpaper.base.devices import describe_device
+from oodpaper.base.folders import check_writable
 from oodpaper.report.standings import best_settings
 from oodpaper.study import beyond, paper
 from oodpaper.study.committed import Committed
@@ -69,6 +70,7 @@ def add_commands(commands: Any) -> None:
 def plan(options: argparse.Namespace) -> None:
     """Say what is done, what is left and how long it should take."""
     study = _study(options)
+    _check_devices(study, options)
     _introduce(study, options)
     found = study.plan(_wanted(study, options))
     if options.list:
@@ -83,6 +85,8 @@ def plan(options: argparse.Namespace) -> None:
 def run(options: argparse.Namespace) -> None:
     """Fetch the data, then train and score whatever is missing."""
     study = _study(options)
+    _check_devices(study, options)
+    check_writable(study.runs)
     _introduce(study, options)
     wanted = _wanted(study, options)
     splits = {s for m in wanted for s in [(m.recipe.dataset, "train"), (m.ood, "test")]}
@@ -134,7 +138,7 @@ def _add_study_options(parser: argparse.ArgumentParser) -> None:
     what("--float32", action="store_true", help="train without bfloat16 on a GPU")
     where = parser.add_argument_group("where").add_argument
     where("--device", help="such as cpu, cuda:1 or cuda:0,cuda:2; default: every GPU, else cpu")
-    where("--workers", type=int, help="per device; default: one per core, or two per GPU")
+    where("--workers", type=int, help="per device; default: one per core, or 1-2 per GPU")
     where("--data", metavar="FOLDER", help="default: $OODPAPER_DATA, else data/")
     where("--runs", metavar="FOLDER", help="default: $OODPAPER_RUNS, else runs/")
     where("--results", metavar="FOLDER", help="default: $OODPAPER_RESULTS, else book/results/")
@@ -177,6 +181,11 @@ def _study(options: argparse.Namespace) -> Study:
         executor=executor,
         download=False if options.no_download else None,
     )
+
+
+def _check_devices(study: Study, options: argparse.Namespace) -> None:
+    if isinstance(study.executor, Pool):  # a cluster's are checked by its probe job
+        study.executor.check(cpu_will_do=options.profile is not None)
 
 
 def _introduce(study: Study, options: argparse.Namespace) -> None:
