@@ -29,9 +29,11 @@ class ViM(Detector):
     """Energy, minus a virtual logit: the residual off the principal subspace (Wang et al., 2022).
 
     Args:
-        dimension: Of the principal subspace. By default the published one: 1000 for 2048 or more
-            features, else 512. Where that leaves no residual, or has under 4 training images a
-            dimension, it is half of the directions that the training features span.
+        dimension: Of the principal subspace. By default 1000 for 2048 or more features, else 512,
+            as in the authors' code (haoqiwang/vim, `benchmark.py`) until September 2023. That code
+            now takes half of the features below 768, so pass that to match it for 513 to 767.
+            Where the default leaves no residual, or has under 4 training images a dimension, it is
+            half of the directions that the training features span.
     """
 
     dimension: int | None = None

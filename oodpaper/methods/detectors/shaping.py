@@ -45,6 +45,8 @@ class ASH(Detector):
 
     Args:
         percentile: The share of each image's features that is pruned, to 100. One is always kept.
+            The authors choose it per network: their code (andrijazz/ash, `config/`) has 90 for
+            ResNet-50 and MobileNet on ImageNet, and 95 for DenseNet on CIFAR-10 and CIFAR-100.
     """
 
     percentile: float = 90
