@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from oodpaper.cli import book, own_model, study
+from oodpaper.base.downloads import giving_up_once
+from oodpaper.cli import book, doctor, own_model, study
 from oodpaper.version import __version__
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -19,9 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     study.add_commands(commands)
     book.add_commands(commands)
     own_model.add_commands(commands)
+    doctor.add_commands(commands)
     options = parser.parse_args(arguments)
     try:
-        options.command(options)
+        with giving_up_once():
+            options.command(options)
     except (ValueError, OSError) as error:
         print(f"oodpaper: {error}", file=sys.stderr)
         return 1
