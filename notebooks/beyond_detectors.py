@@ -14,7 +14,7 @@ datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
 fraction = None  # the low regime's share of the training images; by default 0.1
 epochs = None  # the length of training; by default the profile's
 neighbours = None  # k for KNN and NNGuide; by default each one's published value
-percentile = None  # for ReAct, ASH and SCALE, to 100; by default each one's published value
+percentile = None  # for ReAct, ASH and SCALE, to 100; by default each one's ImageNet value
 
 # %% tags=["remove-cell"]
 import pandas as pd

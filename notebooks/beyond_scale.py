@@ -212,7 +212,19 @@ say(
     and (auroc["mahalanobis"].drop("cpu", level="rung") > 50).all(),
     figures=low,
 )
-# TODO DENSE
+dense, resnet = auroc["mahalanobis"].reindex([("cifar10", "full", "DenseNet-100"), climb[-1]])
+on_dense, on_resnet = markers["Test accuracy"].reindex(
+    [("cifar10", "full", "DenseNet-100"), climb[-1]]
+)
+say(
+    f"""
+    **The gain may belong to ResNets.** The DenseNet classifies CIFAR-10 better than the deepest of them, yet
+    Mahalanobis reaches {dense:.0f} on it, against {resnet:.0f} there. That is one
+    training of each.
+    """,
+    when=on_dense > on_resnet and dense < resnet - 5,
+    figures={"Mahalanobis on the DenseNet": dense, "on the deepest ResNet": resnet},
+)
 
 # %% [markdown]
 # ## Does the winner change with the pair?
@@ -323,7 +335,7 @@ show_table(
 )
 say(
     f"""
-    **Combined does not keep its promise on new networks.** Its worst regret on them is
+    **On new networks, Combined misses its goal of staying within five points.** Its worst regret on them is
     {fresh["combined"]:.1f} points, and {named(fresh.index[0])} alone does better, with {fresh.iloc[0]:.1f}.
     """,
     when=fresh["combined"] > max(5, fresh.iloc[0]),

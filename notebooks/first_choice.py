@@ -27,11 +27,11 @@ check_parameters(globals())
 # ```python
 # import oodpaper as op
 #
-# detector = op.KNN().fit(op.Classifier(net), train_images)  # or op.Combined()
+# detector = op.Combined().fit(op.Classifier(net), train_images)
 # ```
 #
-# [KNN](beyond_detectors.ipynb) measures the distance to the nearest training images.
-# [Combined](beyond_choice.ipynb#avoiding-the-choice) is our average of it and three others. We judge
+# [Combined](beyond_choice.ipynb#avoiding-the-choice) is the average of MSP, ODIN, NNGuide and KNN.
+# We judge
 # every detector by three [measures](problem.ipynb#two-metrics), over all the pairs of datasets that we ran.
 #
 # Mean AUROC
@@ -79,20 +79,16 @@ cost = pd.concat(
     [t["Mean AUROC"].max() - t["Mean AUROC"] for t in summary.values()], axis=1, keys=summary
 )
 scratch_cost = cost.drop(columns="Pretrained").max(axis=1)
-knn_cost = scratch_cost["knn"]
 
 # %% tags=["answer"]
 answer(
     """
-    On a network trained from scratch, try `op.KNN`. On a pretrained one, try `op.Combined`, an average
-    of four detectors. In our runs these stayed near the best, both on average and at their worst. Neither
-    is reliable enough to use untested.
+    Try `op.Combined`, our average of four detectors. On networks trained from scratch it is among the
+    best on average, and on a pretrained one it has the mildest worst case. It can still fail badly, so do
+    not use it untested.
     """,
     "every profile on the paper's images, public networks, and one frozen backbone",
-    when=knn_cost < 2
-    and worst_from_scratch["knn"] < worst_from_scratch.min() + 3
-    and pretrained.index[0] == "combined"
-    and cost["Pretrained"]["combined"] < 2,
+    when=scratch_cost["combined"] < 1 and pretrained.index[0] == "combined",
     figures={
         "from scratch": named(worst_from_scratch.index[0]),
         "pretrained": named(pretrained.index[0]),
@@ -122,12 +118,11 @@ def show_summary(name):
 mildest = worst_from_scratch.index[0]
 say(
     f"""
-    Shallow or deep, KNN's mean AUROC is within {knn_cost:.1f} points of the highest, and it is never more
-    than {worst_from_scratch["knn"]:.0f} behind on a pair. {named(mildest)} has a slightly milder worst case,
-    but that caution costs it up to {scratch_cost[mildest]:.0f} points on average.
+    Shallow or deep, Combined is within a point of the highest mean AUROC, but on one pair it is
+    {worst_from_scratch["combined"]:.0f} points behind. {named(mildest)} has the mildest worst case, and
+    that caution costs it up to {scratch_cost[mildest]:.0f} points on average.
     """,
-    when=worst_from_scratch["knn"] < worst_from_scratch.min() + 3
-    and scratch_cost[mildest] > knn_cost,
+    when=scratch_cost["combined"] < 1 < scratch_cost[mildest],
     figures=worst_from_scratch.head(3),
 )
 for name in summary:
@@ -165,15 +160,13 @@ say(
     when=by_id.idxmax() == "svhn" and by_id.max() > 5,
     figures=by_id,
 )
-advised = {
-    name: table["combined" if name == "Pretrained" else "knn"]
-    for name, table in false_alarms.items()
-}
-missed = pd.concat({name: own.groupby("id").mean() for name, own in advised.items()})
+missed = pd.concat(
+    {name: own["combined"].groupby("id").mean() for name, own in false_alarms.items()}
+)
 on_cifar = missed[missed.index.get_level_values("id").str.startswith("cifar")]
 say(
     f"""
-    - **Both raise many false alarms.** Set to catch 95% of the unknown images, they also flag
+    - **It raises many false alarms.** Set to catch 95% of the unknown images, it also flags
       {on_cifar.min():.0f}% to {on_cifar.max():.0f}% of the ordinary CIFAR images, depending on the
       ID set and the network.
     """,
@@ -182,7 +175,8 @@ say(
 )
 
 # %% [markdown]
-# - **We chose both with hindsight,** from these very test results. KNN also has [a limit of
-#   ours](what_was_run.ipynb#departures-and-hindsight) on its neighbours.
+# - **This advice has [hindsight](what_was_run.ipynb#departures-and-hindsight):** it comes from these
+#   very test results. On [deeper networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours),
+#   Combined misses the goal that we had set for it.
 # - **One backbone was tried,** and it was frozen. A fine-tuned network may behave like either kind.
 # - **All images are 32 px,** and the order of the detectors [changes with the network](beyond_scale.ipynb).
