@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oodpaper.base.checks import check_numbers
 from oodpaper.book.execute import notebooks_of
-from oodpaper.book.parameters import declared_in, listed, split_assignments, understood
+from oodpaper.book.parameters import declared_in, split_assignments, understood
 from tests.tiny_study import ROOT
 
 DECLARED = declared_in(
@@ -64,11 +65,11 @@ def test_any_list_and_number_survive_typing(seeds, epsilon):
 
 
 def test_a_list_of_numbers_has_each_once():
-    assert listed("epsilons", [0.1, 0, 0.1]) == [0, 0.1]
-    assert listed("epsilons", None, (2, 1)) == [1, 2]
+    assert check_numbers("epsilons", [0.1, 0, 0.1], [], zero_allowed=True) == [0, 0.1]
+    assert check_numbers("epsilons", None, (2, 1)) == [1, 2]
     for wrong in ([], 0.1, ["a"], [True]):
-        with pytest.raises(ValueError, match="epsilons must be a list of one or more numbers"):
-            listed("epsilons", wrong)
+        with pytest.raises(ValueError, match="epsilons must be a (list|number)"):
+            check_numbers("epsilons", wrong, [])
 
 
 def test_every_notebook_is_in_the_book_and_explains_and_checks_its_parameters():
