@@ -121,6 +121,15 @@ show_rungs(
     ),
     decimals=2,
 )
+shallow, deep = markers["Test accuracy"].reindex([("cifar100", "low", r) for r in ("cpu", "deep")])
+say(
+    f"""
+    A rung can be closer by one marker and further by another. On a tenth of CIFAR-100, `deep` fits its
+    training images, but its test accuracy is {deep:.0f}%, against {shallow:.0f}% for `cpu`.
+    """,
+    when=deep < shallow,
+    figures={"cpu": shallow, "deep": deep},
+)
 
 # %% [markdown]
 # ## Do the detectors follow?
