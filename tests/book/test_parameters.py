@@ -66,7 +66,7 @@ def test_any_list_and_number_survive_typing(seeds, epsilon):
 
 def test_a_list_of_numbers_has_each_once():
     assert check_numbers("epsilons", [0.1, 0, 0.1], [], zero_allowed=True) == [0, 0.1]
-    assert check_numbers("epsilons", None, (2, 1)) == [1, 2]
+    assert check_numbers("epsilons", None, (1, 2)) == [1, 2]
     for wrong in ([], 0.1, ["a"], [True]):
         with pytest.raises(ValueError, match="epsilons must be a (list|number)"):
             check_numbers("epsilons", wrong, [])

@@ -141,7 +141,10 @@ def test_a_kernel_that_dies_is_reported(book):
 def test_a_kernel_ends_with_the_script_that_started_it(book, how):
     cell = "import os, sys, time; print(os.getpid(), file=sys.stderr, flush=True); time.sleep(600)"
     book.append("first", f"# %%\n{cell}")
-    book.write("script.py", "from oodpaper.book.executed import execute_book\nexecute_book()")
+    # A shell's background jobs inherit an ignored Ctrl-C, which a terminal's do not.
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    run = "from oodpaper.book.executed import execute_book; execute_book()"
+    book.write("script.py", f"{heed}\n{run}")
     with subprocess.Popen([sys.executable, "script.py"], stderr=subprocess.PIPE) as script:
         kernel = psutil.Process(int(script.stderr.readline()))
         script.send_signal(how)
