@@ -316,7 +316,7 @@ verdicts = pd.DataFrame(
 
 # %%
 show_table(
-    verdicts.rename_axis("Claim").reset_index(),
+    verdicts.rename_axis("Claim"),
     "The claims on each rung",
     "The nine claims that rest on the paper's main tables. A dash marks one that the rung cannot test.",
     csv=rows.filter(regex="^(?!fold_)"),

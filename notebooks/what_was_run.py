@@ -130,18 +130,18 @@ show_table(
 # test results. [Setup](setup.ipynb#our-choices-where-the-paper-is-open) lists what the paper leaves
 # open, and [the audit](errata.ipynb#the-code-and-the-text) where its code and its text differ.
 #
-# | Subject | Kind | What we did | Bears on |
-# |---|---|---|---|
-# | Images | departure | LSUN is not measured, which leaves 13 of the 16 pairs. Some sets above are stand-ins, or incomplete. CIFAR-100's training images are shuffled, so its first tenth is a random one. | all committed rows |
-# | `cpu` networks | departure | One block per stage, a quarter of the width, and a first layer of stride 2. [Table 3](#table-3)'s epochs are cut to a tenth or less, and its weight decay is six times as strong. | `cpu` rows |
-# | `deep` networks | departure | ResNet-34's depth, with a quarter of its width and a first layer of stride 2. They train for half of Table 3's epochs on low data, and a little under half on the full data (a third for SVHN). A processor that has bfloat16 trains in it. | `deep` rows |
-# | `deep`'s shape | hindsight | The three pilots that suggested it did see OOD results. Its decay is Table 3's and its epochs follow from the time available. Both were fixed before any of its own OOD results existed. | `deep` rows |
-# | Tuning, and POD's schemes | hindsight, the paper's | Settings are chosen on the OOD test images that are reported. | Tables 2 and 5 to 9 |
-# | KNN's neighbours | hindsight | We limit them to half of a class, having seen its AUROC collapse on 50 images a class. That helps it on a tenth of CIFAR-100. | KNN in the second part |
-# | Combined's four parts | hindsight | We kept the best of many averages and minima of scores, by the worst regret on OOD test images. That search saw CIFAR-10 with seed 0 only. Its code is not kept, so we quote no figure from it. | Combined on CIFAR-10 with seed 0, which is left out of its trial |
-# | The heads on pretrained features | hindsight | They start from zero, since a random start stays in the logits. We made that correction after seeing held-out results, and left Combined as it was. | pretrained features |
-# | Scatter at equal accuracy | hindsight | We chose this measure having seen the sweeps of seed 0, and all of Figure 6. | [When does the order flip?](beyond_flips.ipynb#among-networks-of-equal-accuracy) |
-# | The best fixed detector, and the best statistic | hindsight | Each is picked on the results that it is then reported on, which flatters it. | the standards that choosing and predicting are held to |
+# | Subject | What we did |
+# |---|---|
+# | Images | *Departure.* LSUN is not measured, which leaves 13 of the 16 pairs. Some sets above are stand-ins, or incomplete. CIFAR-100's training images are shuffled, so its first tenth is a random one. *Bears on:* all committed rows. |
+# | `cpu` networks | *Departure.* One block per stage, a quarter of the width, and a first layer of stride 2. [Table 3](#table-3)'s epochs are cut to a tenth or less, and its weight decay is six times as strong. *Bears on:* `cpu` rows. |
+# | `deep` networks | *Departure.* ResNet-34's depth, with a quarter of its width and a first layer of stride 2. They train for half of Table 3's epochs on low data, and a little under half on the full data (a third for SVHN). A processor that has bfloat16 trains in it. *Bears on:* `deep` rows. |
+# | `deep`'s shape | *Hindsight.* The three pilots that suggested it did see OOD results. Its decay is Table 3's and its epochs follow from the time available. Both were fixed before any of its own OOD results existed. *Bears on:* `deep` rows. |
+# | Tuning, and POD's schemes | *Hindsight, the paper's.* Settings are chosen on the OOD test images that are reported. *Bears on:* Tables 2 and 5 to 9. |
+# | KNN's neighbours | *Hindsight.* We limit them to half of a class, having seen its AUROC collapse on 50 images a class. That helps it on a tenth of CIFAR-100. *Bears on:* KNN in the second part. |
+# | Combined's four parts | *Hindsight.* We kept the best of many averages and minima of scores, by the worst regret on OOD test images. That search saw CIFAR-10 with seed 0 only. Its code is not kept, so we quote no figure from it. *Bears on:* Combined on CIFAR-10 with seed 0, which is left out of its trial. |
+# | The heads on pretrained features | *Hindsight.* They start from zero, since a random start stays in the logits. We made that correction after seeing held-out results, and left Combined as it was. *Bears on:* pretrained features. |
+# | Scatter at equal accuracy | *Hindsight.* We chose this measure having seen the sweeps of seed 0, and all of Figure 6. *Bears on:* [When does the order flip?](beyond_flips.ipynb#among-networks-of-equal-accuracy) |
+# | The best fixed detector, and the best statistic | *Hindsight.* Each is picked on the results that it is then reported on, which flatters it. *Bears on:* the standards that choosing and predicting are held to. |
 #
 # ## How verdicts are reached
 #
