@@ -3,15 +3,18 @@
 import os
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
-# Phone cameras reach 200 megapixels, and pixel-shift cameras 400.
-MOST_PIXELS = 500_000_000
+from oodpaper.base.pixels import MOST_FED
+
+# Phone cameras reach 200 megapixels, and pixel-shift cameras 400. Only a JPEG can be decoded small.
+_MOST_MEGAPIXELS, _MOST_IN_A_JPEG = 200, 500
+_LEAST_DECODED = 2048  # px a side, so that ordinary photos are decoded in full
 
 _FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -65,19 +68,34 @@ def class_folder(file: str, folder: Path) -> str | None:
     return parts[0] if len(parts) > 1 else None
 
 
-def read_image(file: str | os.PathLike[str], channels: int = 3) -> np.ndarray:
-    """A file as a uint8 H x W x channels array."""
+def read_image(
+    file: str | os.PathLike[str], channels: int = 3, scaled_to: Sequence[float] | None = None
+) -> np.ndarray:
+    """A file as a uint8 H x W x channels array. `scaled_to` are the sides that it will be given."""
+    with opened(file, scaled_to) as image:
+        if scaled_to:
+            side = int(max(_LEAST_DECODED, *scaled_to))
+            image.draft(None, (side, side))
+        return as_array(image, channels)
+
+
+@contextmanager
+def opened(
+    file: str | os.PathLike[str], scaled_to: Sequence[float] | None
+) -> Iterator[Image.Image]:
+    """An image of which only the header has been read, and checked."""
     with (
         naming_failures(os.fspath(file)),
         _own_size_limit(),
         Image.open(file, formats=_readable_formats()) as image,
     ):
-        if image.width * image.height > MOST_PIXELS:
-            raise ValueError(
-                f"it has {image.width} x {image.height} px, and the limit is "
-                f"{MOST_PIXELS // 10**6} megapixels"
-            )
-        return as_array(image, channels)
+        found = f"it has {image.width} x {image.height} px"
+        limit = _MOST_IN_A_JPEG if image.format in ("JPEG", "MPO") else _MOST_MEGAPIXELS
+        if image.width * image.height > limit * 10**6:
+            raise ValueError(f"{found}, and the limit for {image.format} is {limit} megapixels")
+        if image.width * image.height > MOST_FED and not scaled_to:
+            raise ValueError(f"{found}, which is too large unless the model's `size` is set")
+        yield image
 
 
 @contextmanager

@@ -24,15 +24,16 @@ from oodpaper.base.image_files import (
     class_folder,
     find_images,
     naming_failures,
+    opened,
     read_image,
 )
 from oodpaper.base.outputs import class_numbers
-from oodpaper.base.pixels import FORMS, ImageFormat
+from oodpaper.base.pixels import FORMS, MOST_FED, ImageFormat
 
 #: An array or tensor, a folder or file, a Dataset or list, or a DataLoader; or `(images, labels)`.
 Images = Any
 
-_LARGEST_UNRESIZED = 4096 * 4096  # a network's first layer alone takes gigabytes beyond this
+_NEARLY_BLACK = 64  # of 255: the most that 14 bits reach in a 16-bit file
 _IMAGE_KEYS, _LABEL_KEYS = ("image", "img", "pixel_values"), ("label", "labels")
 
 
@@ -45,6 +46,9 @@ class ImageSet:
     def __init__(self, images: Images, name: str, form: ImageFormat) -> None:
         self.name, self.form = name, form
         self.files: list[str] = []  # if the images are those of `folder`
+        self.skips_broken = False  # then such a file gets a warning, and is dropped from `files`
+        self.sizes: set[str] = set()  # of the images that have been read, after any resizing
+        self._brightest: int | None = None  # of the decoded pictures' values
         self._given_labels: Any = None
         self._read_labels: list[Any] = []
         if isinstance(images, tuple) and len(images) == 2 and not _is_picture(images[1]):
@@ -75,7 +79,7 @@ class ImageSet:
                 f"{name} must be an array, a tensor, a Dataset, a DataLoader, a folder or paths; "
                 f"got {type(images).__name__}"
             )
-        self._images = images
+        self._images, self.is_read_once = images, isinstance(images, Iterator)
         self._is_indexed = hasattr(images, "__len__") and hasattr(images, "__getitem__")
         self._is_indexed &= not isinstance(images, IterableDataset) and not _lists_batches(images)
         #: `None` for a stream, until it has been read.
@@ -85,6 +89,12 @@ class ImageSet:
     def describe(self, index: int) -> str:
         item = self._images[index] if self._is_indexed and isinstance(self._images, list) else None
         return os.fspath(item) if isinstance(item, str | os.PathLike) else f"{self.name}[{index}]"
+
+    def check_headers(self) -> None:
+        """Refuse a file that is no image, or too large, without decoding any."""
+        for file in self.files:
+            with opened(file, self.form.scaled_sides):
+                pass
 
     def batches(self, batch_size: int, most_pixels: float = np.inf) -> Iterator[Tensor]:
         """The images in order. A batch also ends at `most_pixels`, or where the size changes."""
@@ -114,7 +124,7 @@ class ImageSet:
         for raw in self._raw_parts(batch_size, most_pixels):
             part = self.form.pixels(raw, lambda row, start=start: self.describe(start + row))  # type: ignore[misc]
             shape = "{} x {} px".format(*part.shape[:1:-1])
-            if self.form.size is None and part.shape[2] * part.shape[3] > _LARGEST_UNRESIZED:
+            if self.form.size is None and part.shape[2] * part.shape[3] > MOST_FED:
                 raise ValueError(f"{self.describe(start)} has {shape}; set the model's `size`")
             first_shape = first_shape or shape
             if shape != first_shape and not has_warned:
@@ -124,10 +134,17 @@ class ImageSet:
                     "Each is read at its own size; set the model's `size` to resize them.",
                     stacklevel=2,
                 )
+            self.sizes.add(shape)
             start += len(part)
             yield part
         self.count = start
         self._check_count()
+        if self._brightest is not None and self._brightest <= _NEARLY_BLACK:
+            warnings.warn(
+                f"{self.name} is nearly black: no value is above a quarter of the range. If its "
+                "files hold 12 bits in 16, multiply their values by 16, or pass arrays in [0, 1].",
+                stacklevel=2,
+            )
 
     def _raw_parts(self, batch_size: int, most_pixels: float) -> Iterator[Tensor]:
         images, self._read_labels = self._images, []
@@ -137,10 +154,18 @@ class ImageSet:
                 yield _tensor(images[start : start + size], self.name)
             return
         items = (images[i] for i in range(len(images))) if self._is_indexed else images
-        for index, item in enumerate(items):
+        for index, item in enumerate(list(self.files) or items):
             image, label = _image_and_label(item)
             if isinstance(image, str | os.PathLike | Image.Image):
-                image = self._decode(image, index)
+                try:
+                    image = self._decode(image, index)
+                except ValueError as error:
+                    if not self.skips_broken:
+                        raise
+                    warnings.warn(str(error), stacklevel=2)
+                    self.files.remove(item)
+                    continue
+                self._brightest = max(self._brightest or 0, int(image.max()))
             part = _tensor(image, self.name)
             is_batch = part.ndim == 4 or isinstance(images, DataLoader) and images.batch_size
             label = label.tolist() if isinstance(label, np.ndarray | Tensor) else label
@@ -156,7 +181,7 @@ class ImageSet:
                 f"take {channels}; set its `channels`, or pass arrays"
             )
         if not isinstance(picture, Image.Image):
-            return read_image(picture, channels)
+            return read_image(picture, channels, self.form.scaled_sides)
         with naming_failures(self.describe(index)):
             return as_array(picture, channels)
 
@@ -172,6 +197,17 @@ class ImageSet:
 def image_batches(images: Images, batch_size: int, name: str = "images") -> Iterator[Tensor]:
     """The images in order, at their own size."""
     return ImageSet(images, name, ImageFormat()).batches(batch_size)
+
+
+def warn_of_other_sizes(sets: list[ImageSet]) -> None:
+    """Compares each set with the first, once they have been read."""
+    for other in sets[1:]:
+        if sizes := other.sizes - (first := sets[0]).sizes:
+            warnings.warn(
+                f"{first.name} has images of {min(first.sizes)} but {other.name} of {min(sizes)}, "
+                "and the sizes alone may separate them. Set the model's `size`.",
+                stacklevel=3,
+            )
 
 
 def shuffles(images: Images) -> bool:

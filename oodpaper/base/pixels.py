@@ -1,5 +1,6 @@
 """Checking a batch of images, and bringing it to the size and form that a network takes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ from torch import Tensor
 
 from oodpaper.base.checks import check_choice, check_count, check_number
 
-FORMS = "uint8 N x H x W x C, or float N x C x H x W in [0, 1]"
+FORMS = "N x H x W x C or N x C x H x W, as uint8 or as floats in [0, 1]"
+MOST_FED = 4096 * 4096  # pixels; a network's first layer alone takes gigabytes beyond this
 _USUAL_CHANNELS = 4  # at most
 _ROUNDING = 1e-5  # resizing in float32 can overshoot 1 by a few bits
 _LONGEST_STRIP = 8  # in widths; a longer image is trimmed first, so that enlarging it stays cheap
@@ -37,19 +39,33 @@ class ImageFormat:
             raise ValueError(f"crop={self.crop} needs a size to crop to")
         check_choice("interpolation", self.interpolation, ["bilinear", "bicubic"])
         check_count("channels", self.channels)
+        if math.prod(self.scaled_sides or [0]) > MOST_FED:
+            raise ValueError(
+                f"size={self.size} with crop={self.crop} is past the limit of 4096 x 4096 px"
+            )
+
+    @property
+    def scaled_sides(self) -> list[float] | None:
+        """The least height and width that an image is scaled to before it is cropped."""
+        if self.size is None:
+            return None
+        sides = self.size if isinstance(self.size, tuple) else [self.size] * 2
+        return [side / self.crop for side in sides]
 
     def pixels(self, batch: Tensor, describe: Callable[[int], str]) -> Tensor:
-        """Float N x C x H x W in [0, 1], from either form. `describe` names the image of a row."""
+        """Float N x C x H x W in [0, 1], from any form. `describe` names the image of a row."""
         is_bytes = batch.dtype == torch.uint8
         found = f"{describe(0)} is {batch.dtype} of shape {tuple(batch.shape[1:])}"
         if batch.ndim != 4 or not batch.numel() or not (is_bytes or batch.is_floating_point()):
             raise ValueError(f"{found}, but images must be {FORMS}")
-        images = batch.permute(0, 3, 1, 2) if is_bytes else batch
-        channels, other_end = images.shape[1], batch.shape[1 if is_bytes else 3]
-        if channels != self.channels and (
-            other_end == self.channels or channels > _USUAL_CHANNELS >= other_end
-        ):
-            raise ValueError(f"{found}, with its channels on the wrong axis: pass {FORMS}")
+        first, last = batch.shape[1], batch.shape[3]
+        usual, other = (last, first) if is_bytes else (first, last)  # where the channels lie
+        if self.channels not in (first, last) and usual > _USUAL_CHANNELS >= other:
+            raise ValueError(
+                f"{found}, but the model seems to take {self.channels} channels; set its `channels`"
+            )
+        is_swapped = other == self.channels and usual != self.channels
+        images = batch.permute(0, 3, 1, 2) if is_bytes != is_swapped else batch
         if is_bytes:
             return self._resized(images) / 255
         _check_range(images, describe)

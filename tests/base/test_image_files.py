@@ -107,13 +107,39 @@ def test_a_nan_pixel_in_a_file_is_named(tmp_path):
         op.MSP().fit(tiny_model()).score(tmp_path)
 
 
-def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
+@pytest.mark.parametrize(
+    "side, size, message",
+    [
+        (22_000, 16, "the limit for PNG is 200 megapixels"),
+        (5000, None, "unless the model's `size`"),
+    ],
+)
+def test_an_image_past_the_limit_is_refused_from_its_header(side, size, message, tmp_path):
     PICTURE.save(file := tmp_path / "a.png")
     content = file.read_bytes()
-    header = b"IHDR" + struct.pack(">II", 25_000, 20_001) + content[24:29]
+    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
     file.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
-    with pytest.raises(ValueError, match="25000 x 20001 px, and the limit is 500 megapixels"):
-        read_image(file)
+    with pytest.raises(ValueError, match=f"{side} x {side} px, .*{message}"):
+        op.MSP().fit(tiny_model(size=size)).score(file)
+
+
+def test_only_a_huge_jpeg_is_decoded_small(tmp_path):
+    for side, decoded in [(4000, 4000), (4200, 2100)]:
+        Image.linear_gradient("L").resize((side, side)).save(file := tmp_path / "a.jpg")
+        found = read_image(file, 1, scaled_to=(16, 16))
+        assert found.shape == (decoded, decoded, 1)
+        np.testing.assert_allclose(found[:, 0, 0], np.linspace(0, 255, decoded), atol=2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("bits", [8, 12, 14])
+def test_few_bits_in_a_16_bit_file_get_a_warning(bits, tmp_path):
+    detector = op.MSP().fit(tiny_model())
+    Image.fromarray(GREY[..., 0].astype(np.uint16) << (bits - 8)).save(tmp_path / "a.png")
+    with pytest.warns(UserWarning, match="images is nearly black.* multiply their values by 16"):
+        detector.score(tmp_path)
+    PICTURE.save(tmp_path / "0.png")  # one dark image among others is no sign of it
+    detector.score(tmp_path)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
 import oodpaper as op
 from oodpaper.base.images import ImageSet
@@ -35,6 +36,10 @@ CONTAINERS = {
     "reversed array": lambda _: (IMAGES[::-1].copy()[::-1], list(LABELS)),
     "tensor": lambda _: (PIXELS, torch.tensor(LABELS)),
     "float64 array": lambda _: (PIXELS.double().numpy(), LABELS[:, None]),
+    "uint8 channels first": lambda _: (IMAGES.transpose(0, 3, 1, 2), LABELS),
+    "float channels last": lambda _: (PIXELS.permute(0, 2, 3, 1).numpy(), LABELS),
+    "ToImage": lambda folder: ImageFolder(as_folder(folder), v2.ToImage()),
+    "ToImage loader": lambda folder: DataLoader(ImageFolder(as_folder(folder), v2.ToImage()), 3),
     "dataset": lambda _: DATASET,
     "loader": lambda _: DataLoader(DATASET, batch_size=5),
     "loader of one": lambda _: DataLoader(DATASET),
@@ -64,6 +69,29 @@ def test_every_container_gives_the_same_pixels_and_labels(container, tmp_path):
     assert source.labels().tolist() == LABELS.tolist()
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_bytes_are_resized_alike_in_either_layout(channels):
+    usual, form = noise_images(2, side=20)[:, :15, :, :channels], ImageFormat(8, channels=channels)
+    first, last = (
+        next(ImageSet(images, "images", form).batches(2))
+        for images in (usual.transpose(0, 3, 1, 2), usual)
+    )
+    assert torch.equal(first, last)
+
+
+def test_where_both_layouts_fit_the_usual_one_is_meant():
+    images = noise_images(2, side=3)
+    assert torch.equal(next(ImageSet(images, "x", ImageFormat()).batches(2)), as_pixels(images))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"size": 100_000}, {"size": (9000, 9000)}, {"size": 224, "crop": 1e-300}]
+)
+def test_a_size_past_the_limit_is_refused_from_the_number(settings):
+    with pytest.raises(ValueError, match="past the limit of 4096 x 4096 px"):
+        tiny_model(**settings)
+
+
 def test_images_are_read_as_their_batch_is_due():
     stream = iter(noise_images(100))
     next(ImageSet(stream, "images", ImageFormat()).batches(4))
@@ -75,9 +103,7 @@ def test_images_are_read_as_their_batch_is_due():
     [
         (PIXELS * 255, r"images\[0\] has pixels from .* Divide 0-255 values by 255"),
         (PIXELS * 2 - 1, r"leave normalising to Classifier"),
-        (IMAGES.transpose(0, 3, 1, 2), "channels on the wrong axis"),
-        (IMAGES / 255, "channels on the wrong axis"),
-        (DataLoader(torch.tensor(IMAGES) / 255, batch_size=2), "channels on the wrong axis"),
+        (IMAGES[..., 0][:, None], "seems to take 3 channels; set its `channels`"),
         (IMAGES.astype(np.int64), "int64"),
         (IMAGES[0], r"One image needs image\[None\]"),
         (IMAGES[..., :1], "mean has 3 values, but the images' channel count is 1"),
