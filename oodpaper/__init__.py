@@ -3,7 +3,8 @@
 from oodpaper.base.classifier import Classifier
 from oodpaper.base.metrics import aupr, auroc, fnr_at_95, fpr_at_95
 from oodpaper.base.outputs import Outputs
-from oodpaper.methods.comparison import Comparison, compare
+from oodpaper.methods.comparing import compare
+from oodpaper.methods.comparison import Comparison
 from oodpaper.methods.detectors import (
     ASH,
     FDBD,

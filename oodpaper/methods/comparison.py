@@ -1,22 +1,27 @@
-"""Comparing detectors on one model and any number of OOD sets."""
+"""What a comparison measured, and what follows from it: rankings, verdicts and costs."""
 
+import tempfile
 import textwrap
+import timeit
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import permutations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from oodpaper.base import intervals
-from oodpaper.base.classifier import Classifier
 from oodpaper.base.images import Images
 from oodpaper.base.metrics import auroc
-from oodpaper.base.outputs import Outputs, check_same_widths
+from oodpaper.base.outputs import Outputs
 from oodpaper.methods.detectors.base import Detector
-from oodpaper.methods.scoring import Scorer, check_model, fit_to_images, open_input
+from oodpaper.methods.scoring import Scorer, open_input
+from oodpaper.methods.stand_ins import MISTAKES
 
 _METRICS = {
     "auroc": intervals.auroc,
@@ -26,6 +31,7 @@ _METRICS = {
 }
 _SPLITS = 4  # of the test images into halves, for the held-out AUROC
 _FEW_IMAGES = 50  # below this, the normal approximation behind the intervals is rough
+_TIMED_IMAGES = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,13 +42,30 @@ class Comparison:
     """
 
     #: A row per detector and OOD set: `detector, ood`, and `auroc, fnr95, fpr95, aupr` with bounds.
+    #: With a grid, `setting` names the one that was chosen.
     table: pd.DataFrame
-    #: Fitted copies of the detectors, by name.
+    #: Fitted copies of the detectors, by name. A grid's is its chosen setting.
     detectors: dict[str, Detector]
     #: The ID test images' scores, by detector.
     id_scores: dict[str, np.ndarray]
     #: The OOD images' scores, by detector and then by OOD set.
     ood_scores: dict[str, dict[str, np.ndarray]]
+    #: With a grid, a row per setting on the validation images: `detector, setting, auroc, fnr95,
+    #: chosen`.
+    tuning: pd.DataFrame | None = None
+    #: Whether the sets are stand-ins, because no OOD images were given.
+    on_stand_ins: bool = False
+    #: The network's class for each test image.
+    predicted: np.ndarray | None = None
+    #: Whether that is the image's label, if wrong predictions are among the stand-ins.
+    is_right: np.ndarray | None = None
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """The ranking across the sets: `detector, mean_auroc, worst_auroc, worst_ood`."""
+        aurocs = self.table.set_index("ood").groupby("detector", sort=False)["auroc"]
+        rows = aurocs.agg(mean_auroc="mean", worst_auroc="min", worst_ood="idxmin").reset_index()
+        return rows.sort_values(["mean_auroc", "worst_auroc"], ascending=False, ignore_index=True)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -107,14 +130,10 @@ class Comparison:
         """For each OOD set, which detector is best and whether that is clear, in words."""
         sentences = {}
         for row in self.best.to_dict("records"):
-            best, tied, held_out = row["best"], row["tied"], row["held_out_auroc"]
-            if row["second"] is None:
-                text = f"{best} is the only detector."
-            elif tied:
-                text = f"{best} leads, but cannot be told from {_listed(tied)}."
-            else:
-                text = f"{best} is clearly ahead of the second, {row['second']}."
-            if row["second"] is not None and not np.isnan(held_out):
+            tied, held_out = row["tied"], row["held_out_auroc"]
+            aurocs = self.ranking(row["ood"]).set_index("detector")["auroc"]
+            text = _standing(aurocs, tied)
+            if len(aurocs) > 1 and len(leaders(aurocs)) == 1 and not np.isnan(held_out):
                 text += (
                     f" Its AUROC of {row['oracle_auroc']:.1%} is an oracle figure, because the "
                     f"same images chose it; choosing on one half gives {held_out:.1%} on the other."
@@ -124,12 +143,70 @@ class Comparison:
             sentences[row["ood"]] = text
         return sentences
 
+    def decision(self) -> str:
+        """Which detector is best across the sets and whether that is clear, in words."""
+        rows = self.overall.set_index("detector")
+        best, *others = rows.index
+        # The sets share their ID images, and the mean of the bounds holds however they correlate.
+        lows = self.differences.groupby(["detector", "opponent"])["low"].mean()
+        text = _standing(rows["mean_auroc"], [name for name in others if lows[best, name] <= 0])
+        if len(self._ood_sets) > 1:
+            worst = rows["worst_auroc"].sort_values(ascending=False, kind="stable")
+            text = (
+                f"By mean AUROC, {text} The best worst case is {worst.iloc[0]:.1%}, with "
+                f"{_listed(leaders(worst))}."
+            )
+        if self.on_stand_ins:
+            text += (
+                " No OOD images were given: these sets are stand-ins made from the test images, "
+                "and the best detector on real ones is often another."
+            )
+        return text
+
+    def false_alarms(self, classes: ArrayLike | None = None) -> pd.DataFrame:
+        """The share of test images that each calibrated detector flags, class by class.
+
+        The columns are `detector, class, images, flagged`. `classes` holds one per test image, by
+        default the predicted one.
+        """
+        by_image = np.asarray(self.predicted if classes is None else classes)
+        parts = {
+            name: pd.Series(self.id_scores[name] < detector.calibration.threshold)
+            .groupby(by_image)
+            .agg(images="size", flagged="mean")
+            for name, detector in self.detectors.items()
+            if detector.calibration
+        }
+        if not parts:
+            raise ValueError("no detector has a threshold: calibrate one of `detectors` first")
+        return pd.concat(parts, names=["detector", "class"]).reset_index()
+
+    def costs(self, images: Images | Outputs) -> pd.DataFrame:
+        """Each detector alone: `detector, ms_per_image, bytes`.
+
+        The time includes the network but not the reading of files, on a batch of up to 16 of the
+        images. The size is that of the saved file, and NaN if the detector cannot be saved.
+        """
+        model, rows = next(iter(self.detectors.values())).model, []
+        batch = next(open_input(model, images, "images").batches(_TIMED_IMAGES))
+        for name, detector in self.detectors.items():
+            run = partial(Scorer(model, [detector]).score, batch)
+            seconds, size = min(timeit.repeat(run, number=1, repeat=2)), np.nan
+            with tempfile.TemporaryDirectory() as folder, suppress(TypeError):
+                detector.save(file := Path(folder, "detector"))
+                size = file.stat().st_size
+            rows.append((name, 1000 * seconds / len(batch), size))  # type: ignore[arg-type]
+        return pd.DataFrame(rows, columns=["detector", "ms_per_image", "bytes"])
+
     def __repr__(self) -> str:
         parts = []
         for ood, verdict in self.verdicts().items():
             shown = in_percent(self.ranking(ood)).to_string(index=False)
             verdict = textwrap.fill(verdict, 100)
             parts.append(f"Against {ood}, in percent with 95% intervals:\n{shown}\n{verdict}")
+        if len(parts) > 1 or self.on_stand_ins:
+            shown = self.overall.to_string(index=False, float_format=lambda x: f"{100 * x:.1f}")
+            parts.append(f"Overall, in percent:\n{shown}\n{textwrap.fill(self.decision(), 100)}")
         return "\n\n".join(parts)
 
     @property
@@ -137,60 +214,40 @@ class Comparison:
         return list(next(iter(self.ood_scores.values())))
 
     def _scores(self, ood: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        return list(self.id_scores.values()), [sets[ood] for sets in self.ood_scores.values()]
+        inside = [id_side(scores, ood, self.is_right) for scores in self.id_scores.values()]
+        return inside, [sets[ood] for sets in self.ood_scores.values()]
 
 
-def compare(
-    model: Classifier | None,
-    detectors: Mapping[str, Detector],
-    *,
-    train: Images | Outputs | None = None,
-    test: Images | Outputs,
-    ood: Mapping[str, Images | Outputs],
-) -> Comparison:
-    """Fit copies of the detectors and measure each against each OOD set, in shared passes.
+def id_side(id_scores: np.ndarray, ood: str, is_right: np.ndarray | None) -> np.ndarray:
+    """Wrong predictions are measured against the right ones alone."""
+    return id_scores[is_right] if ood == MISTAKES and is_right is not None else id_scores
 
-    Args:
-        model: The classifier that every detector reads, or None if every set is `Outputs`.
-        detectors: The detectors, by the names to show.
-        train: Labelled ID images, for the detectors that learn.
-        test: Held-out ID images.
-        ood: Sets of OOD images, by name.
-    """
-    check_model(model)
-    for argument, named in [("detectors", detectors), ("ood", ood)]:
-        if not isinstance(named, Mapping) or not named:
-            raise ValueError(f"{argument} must be a dict with one or more named entries")
-    for name, detector in detectors.items():
-        if not isinstance(detector, Detector):
-            raise TypeError(f"detectors[{name!r}] must be a Detector, like MSP(); got {detector}")
-    # Opened first, so that a mistyped folder is refused before the long pass over `train`.
-    test = open_input(model, test, "test")
-    ood = {name: open_input(model, images, f"ood[{name!r}]") for name, images in ood.items()}
-    sets = {"test": test} | {f"ood[{name!r}]": images for name, images in ood.items()}
-    check_same_widths({name: s.widths() for name, s in sets.items() if isinstance(s, Outputs)})
 
-    fitted = {name: detector.copy() for name, detector in detectors.items()}
-    fit_to_images(list(fitted.values()), model, train)
+def metrics_table(
+    id_scores: Mapping[str, np.ndarray],
+    ood_scores: Mapping[str, Mapping[str, np.ndarray]],
+    is_right: np.ndarray | None,
+    tuning: pd.DataFrame | None,
+) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {"detector": name, "ood": ood, **_estimates(id_side(inside, ood, is_right), outside)}
+        for name, inside in id_scores.items()
+        for ood, outside in ood_scores[name].items()
+    )
+    if tuning is not None:
+        chosen = tuning[tuning["chosen"]].set_index("detector")["setting"]
+        table["setting"] = table["detector"].map(chosen).fillna("")
+    return table
 
-    scorer = Scorer(model, list(fitted.values()))
-    id_scores = dict(zip(fitted, scorer.score(test, "test", progress=True), strict=True))
-    by_set = {name: scorer.score(ood[name], f"ood[{name!r}]", progress=True) for name in ood}
-    ood_scores = {
-        detector: {name: scores[row] for name, scores in by_set.items()}
-        for row, detector in enumerate(fitted)
-    }
-    rows = [
-        {"detector": detector, "ood": name, **_estimates(id_scores[detector], scores)}
-        for detector in fitted
-        for name, scores in ood_scores[detector].items()
-    ]
-    return Comparison(pd.DataFrame(rows), fitted, id_scores, ood_scores)
+
+def leaders(aurocs: pd.Series) -> list[str]:
+    """The detectors whose figure reads the same as the best, to the decimal that is shown."""
+    return [str(name) for name, value in aurocs.items() if f"{value:.1%}" == f"{aurocs.max():.1%}"]
 
 
 def in_percent(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows of a comparison's table, with each metric as text such as `91.2 (89.9-92.3)`."""
-    shown = rows[["detector"]].copy()
+    shown = rows.filter(["detector", "setting"])
     for metric, title in zip(_METRICS, ["AUROC", "FNR@95", "FPR@95", "AUPR"], strict=True):
         values = 100 * rows[[metric, f"{metric}_low", f"{metric}_high"]].to_numpy()
         shown[title] = ["{:.1f} ({:.1f}-{:.1f})".format(*row) for row in values]
@@ -218,8 +275,22 @@ def _held_out_auroc(inside: np.ndarray, outside: np.ndarray) -> float:
     return float(np.mean(measured))
 
 
-def _listed(names: list[Any], most: int = 6) -> str:
+def _standing(aurocs: pd.Series, tied: list[str]) -> str:
+    """`aurocs` is by detector, best first. Those in `tied` cannot be told from the best."""
+    best, level = aurocs.index[0], leaders(aurocs)
+    if len(aurocs) == 1:
+        return f"{best} is the only detector."
+    if len(level) > 1:
+        close = [name for name in tied if str(name) not in level]
+        rest = f", and cannot be told from {_listed(close)}" if close else ""
+        return f"{_listed(level, 'and')} are level at {aurocs.iloc[0]:.1%}{rest}."
+    if tied:
+        return f"{best} leads, but cannot be told from {_listed(tied)}."
+    return f"{best} is clearly ahead of the second, {aurocs.index[1]}."
+
+
+def _listed(names: list[Any], word: str = "or", most: int = 6) -> str:
     shown = list(map(str, names))
     if len(shown) > most:
         shown[most - 1 :] = [f"{len(shown) - most + 1} more"]
-    return " or ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f" {word} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
