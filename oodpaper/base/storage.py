@@ -29,7 +29,7 @@ class DamagedFileError(ValueError):
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a file beside `path` that takes its place once it is completely on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial = _beside(path)
     try:
         with partial.open("wb") as file:
             yield file
@@ -41,6 +41,25 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+class _Drafts(dict[Path, Path]):
+    def __missing__(self, path: Path) -> Path:
+        return self.setdefault(path, _beside(path))
+
+
+@contextmanager
+def replacing_together() -> Iterator[Mapping[Path, Path]]:
+    """Maps any path to a draft. Those written take their places at the end, the last one first."""
+    drafts = _Drafts()
+    try:
+        yield drafts
+        for path, draft in reversed(drafts.items()):
+            if draft.exists():
+                draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -102,6 +121,17 @@ def read_arrays(path: Path, remedy: str) -> dict[str, np.ndarray]:
             raise DamagedFileError(path, error, remedy) from error
 
 
+def check_not_a_pointer(path: Path) -> None:
+    """A clone made without Git LFS holds a few lines of text in place of each large file."""
+    with path.open("rb") as file:
+        if file.read(23) == b"version https://git-lfs":
+            raise ValueError(f"{path} is a Git LFS pointer, and not the file; run git lfs pull")
+
+
 def digest(value: Any) -> str:
     """A short hash of a JSON value that is the same on every machine."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")

@@ -3,8 +3,9 @@
 import argparse
 import os
 import re
+import shlex
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,16 +13,19 @@ import numpy as np
 import pandas as pd
 
 from oodpaper.base.classifier import Classifier
-from oodpaper.base.images import ImageSet
+from oodpaper.base.image_files import class_folder
+from oodpaper.base.images import ImageSet, warn_of_other_sizes
 from oodpaper.base.storage import write_bytes
 from oodpaper.cli.detector_names import USUAL, detectors_from
+from oodpaper.cli.output_folder import OutputFolder
 from oodpaper.methods.calibration import Calibration
-from oodpaper.methods.comparison import Comparison
-from oodpaper.methods.detectors import ASH, FDBD, POD, SCALE, Detector, Mahalanobis, ReAct, ViM
-from oodpaper.methods.scoring import Scorer
+from oodpaper.methods.comparison import Comparison, leaders
+from oodpaper.methods.detectors import Detector
+from oodpaper.methods.scoring import Scorer, fit_to_images
+from oodpaper.methods.stand_ins import MISTAKES
 from oodpaper.report.spreadsheets import as_csv, path_cell, printable
 
-_TRIAL_IMAGES = 100
+_TRIAL_IMAGES, _TRIAL_PAIRS = 100, 8
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,12 @@ class Folders:
     test: ImageSet
     held_out: ImageSet | None
     ood: dict[str, ImageSet]
+    validation: list[ImageSet]
 
     @staticmethod
     def open(model: Classifier, options: argparse.Namespace) -> "Folders":
         """An OOD set is named after its folder, or by its whole path if that is not enough."""
-        paths = list(dict.fromkeys(options.ood))
+        paths = list(dict.fromkeys(options.ood or []))
         names = [printable(path.absolute().name) for path in paths]
         names = [
             n if names.count(n) == 1 else printable(p) for n, p in zip(names, paths, strict=True)
@@ -44,6 +49,7 @@ class Folders:
             model.open(options.test, "--test"),
             options.calibrate and model.open(options.calibrate, "--calibrate"),
             {n: model.open(p, f"--ood {n}") for n, p in zip(names, paths, strict=True)},
+            [model.open(p, f"--validation {printable(p)}") for p in options.validation or []],
         )
         folders._check_apart()
         return folders
@@ -51,6 +57,7 @@ class Folders:
     def describe(self) -> dict[str, str]:
         sets = {"Training": self.train, "Test": self.test, "Calibration": self.held_out}
         sets |= {f"OOD set {name}": images for name, images in self.ood.items()}
+        sets |= dict(zip(["ID validation", "OOD validation"], self.validation, strict=False))
         return {
             name: f"{s.count:,} images in {printable(s.folder)}" for name, s in sets.items() if s
         }
@@ -58,9 +65,10 @@ class Folders:
     def _check_apart(self) -> None:
         """Calibrating on the test images is allowed: no training has seen them."""
         unseen, ood = list(filter(None, [self.test, self.held_out])), list(self.ood.values())
-        for firsts, seconds in [([self.train] if self.train else [], unseen + ood), (unseen, ood)]:
+        groups = [[self.train] if self.train else [], unseen, ood, *([s] for s in self.validation)]
+        for index, firsts in enumerate(groups):
             owners = {os.path.realpath(f): first for first in firsts for f in first.files}
-            for second in seconds:
+            for second in sum(groups[index + 1 :], []):
                 for file in second.files:
                     if first := owners.get(os.path.realpath(file)):
                         raise ValueError(
@@ -71,31 +79,55 @@ class Folders:
 
 def choose_detectors(
     words: Sequence[str] | None, model: Classifier, folders: Folders
-) -> dict[str, Detector]:
+) -> dict[str, Detector | list[Detector]]:
     """Those that the network or the folders do not allow are refused if named, else left out."""
     detectors = detectors_from(words or USUAL)
     if not detectors:
         raise ValueError("--detectors names no detector")
+    grids = {name: d if isinstance(d, list) else [d] for name, d in detectors.items()}
+    unfit: dict[str, list[str]] = {}
+    with warnings.catch_warnings(action="ignore"):  # they would be about the trial's few images
+        if _obstacle(sum(grids.values(), []), model, folders):
+            for name, grid in grids.items():
+                if cause := _obstacle(grid, model, folders):
+                    unfit.setdefault(cause.replace(type(grid[0]).__name__, "it"), []).append(name)
+                    del detectors[name]
     is_named = words and "all" not in re.split(r"[,\s]+", ",".join(words).lower())
-
-    def leave_out(need: str, has_need: Callable[[Detector], bool]) -> None:
-        unfit = [name for name, detector in detectors.items() if has_need(detector)]
-        if unfit and is_named:
-            raise ValueError(f"these detectors need {need}: {', '.join(unfit)}")
-        if unfit:
-            warnings.warn(f"Left out, because they need {need}: {', '.join(unfit)}", stacklevel=1)
-        for name in unfit:
-            del detectors[name]
-
-    if folders.train is None:
-        leave_out("--train", lambda d: d.needs_training_data)
-    elif folders.train.labels() is None:
-        need = "every image of --train in the subfolder of its class"
-        leave_out(need, lambda d: isinstance(d, Mahalanobis | POD))
-    if model.outputs(folders.test.files[:1], folders.test.name).head is None:
-        need = "features that one linear layer turns into the logits, which --layer may rule out"
-        leave_out(need, lambda d: isinstance(d, ViM | ReAct | ASH | SCALE | FDBD))
+    for cause, names in unfit.items():
+        if is_named or not detectors:
+            raise ValueError(f"{', '.join(names)} cannot run: {cause}")
+        warnings.warn(f"Left out {', '.join(names)}: {cause}", stacklevel=1)
     return detectors
+
+
+def _obstacle(detectors: Sequence[Detector], model: Classifier, folders: Folders) -> str | None:
+    """Why one of them fails on a few images, if any does."""
+    few = None
+    if train := folders.train:
+        # Neighbours share a class, so that the classes vary.
+        starts = np.arange(_TRIAL_PAIRS) * len(train.files) // _TRIAL_PAIRS
+        chosen = np.union1d(starts, (starts + 1) % len(train.files))
+        labels = train.labels()
+        few = [train.files[index] for index in chosen], None if labels is None else labels[chosen]
+    elif any(detector.needs_training_data for detector in detectors):
+        return "it needs --train"
+    trials = []
+    for detector in detectors:
+        if not detector.needs_training_data:
+            trials.append(detector.copy())
+        elif type(detector).__module__.startswith("oodpaper."):
+            # Other settings, such as k, may ask for more images, and so may a user's own fit.
+            kept = {key: v for key, v in vars(detector).items() if key in ("epsilon", "layers")}
+            trials.append(type(detector)(**kept))
+    try:
+        if trials:
+            fit_to_images(trials, model, few)
+            Scorer(model, trials).score(folders.test.files[:2])
+    except ValueError as error:
+        for images in filter(None, [few, folders.test.files[:2]]):
+            model.outputs(images)  # raises if the fault lies with an image or the network
+        return str(error)
+    return None
 
 
 def try_out(model: Classifier, test: ImageSet) -> dict[str, str]:
@@ -111,62 +143,94 @@ def try_out(model: Classifier, test: ImageSet) -> dict[str, str]:
 
 
 def calibrate(
-    result: Comparison,
-    model: Classifier,
-    images: ImageSet,
-    promise: tuple[float, float],
-    folder: Path,
-) -> list[Path]:
-    """Set every detector's threshold from one shared pass, and save it. Returns the files."""
+    result: Comparison, model: Classifier, folders: Folders, promise: tuple[float, float]
+) -> None:
+    """Set every detector's threshold from one shared pass."""
+    assert folders.held_out
     detectors = list(result.detectors.values())
-    scores = Scorer(model, detectors).score(images, progress=True)
+    scores = Scorer(model, detectors).score(folders.held_out, progress=True)
+    warn_of_other_sizes([folders.test, folders.held_out])
     for detector, row in zip(detectors, scores, strict=True):
         detector.calibration = Calibration.of(row, *promise)
-    saved = []
-    for name, detector in result.detectors.items():
-        path = folder / (re.sub(r"[^\w.,=-]", "_", name) + ".safetensors")
-        try:
-            detector.save(path)
-            saved.append(path)
-        except TypeError as error:  # a user's class with state that the format cannot hold
-            warnings.warn(str(error), stacklevel=1)
-    return saved
-
-
-def warn_of_older_detectors(folder: Path, saved: Sequence[Path]) -> None:
-    """They may be in use, so they are not deleted."""
-    if older := sorted(set(folder.glob("*.safetensors")) - set(saved)):
-        warnings.warn(
-            f"These files in {printable(folder)} are from an earlier run, and keep its fit and "
-            f"threshold: {', '.join(printable(path.name) for path in older)}",
-            stacklevel=1,
-        )
 
 
 def write_results(
     result: Comparison,
     folders: Folders,
+    options: argparse.Namespace,
+    output: OutputFolder,
     facts: Mapping[str, str],
     cautions: Sequence[str],
-    output: Path,
-) -> Path:
-    """Write the CSV files, then the report, whose path is returned."""
+) -> list[str]:
+    """Write the detectors, the CSV files and the report. Returns the commands that deploy one."""
     from oodpaper.report.comparison_page import comparison_page  # it loads matplotlib
 
-    def per_image(ood: str, images: ImageSet, scores: Mapping[str, np.ndarray]) -> pd.DataFrame:
-        return pd.DataFrame({"file": list(map(path_cell, images.files)), "ood": ood, **scores})
-
-    scores = [per_image("", folders.test, result.id_scores)]
-    for ood, images in folders.ood.items():
-        scores.append(per_image(ood, images, {d: s[ood] for d, s in result.ood_scores.items()}))
+    test = folders.test
+    summary = result.overall.merge(result.costs(test))
     tables = {
         "metrics": result.table,
         "differences": result.differences,
-        "scores": pd.concat(scores),
+        "scores": _scores_by_file(result, folders),
+        "tuning": result.tuning,
     }
-    for name, table in tables.items():
-        write_bytes(output / f"{name}.csv", as_csv(table))
-    ood_files = {name: images.files for name, images in folders.ood.items()}
-    page = comparison_page(result, folders.test.files, ood_files, facts, cautions)
-    write_bytes(output / "report.html", page)
-    return output / "report.html"
+    if folders.held_out:
+        classes = [printable(class_folder(file, test.folder) or "") for file in test.files]
+        tables["false_alarms"] = result.false_alarms(classes if all(classes) else None)
+    with output.replacing() as draft:
+        saved = {}
+        for name, file in output.detector_files.items():
+            try:
+                result.detectors[name].save(draft(file))
+                saved[name] = path_cell(str(file))
+            except TypeError as error:  # a user's class with state that the format cannot hold
+                warnings.warn(str(error), stacklevel=1)
+        promises = [result.detectors[name].calibration for name in summary["detector"]]
+        summary["threshold"] = [promise and promise.threshold for promise in promises]
+        summary["file"] = [saved.get(name, "") for name in summary["detector"]]
+        for name, table in (tables | {"detectors": summary}).items():
+            if table is not None:
+                write_bytes(draft(output.path / f"{name}.csv"), as_csv(table))
+
+        # Of the detectors that are level at the top, the smallest.
+        usable = summary[summary["file"] != ""] if saved else summary
+        usable = usable.set_index("detector")
+        winner = str(
+            usable.loc[leaders(usable["mean_auroc"])].sort_values("bytes", kind="stable").index[0]
+        )
+        commands = (
+            _commands(result.detectors[winner], output.detector_files[winner], options)
+            if saved
+            else []
+        )
+        ood_files = {name: images.files for name, images in folders.ood.items()}
+        deployment = summary, tables.get("false_alarms"), winner, commands
+        page = comparison_page(result, test.files, ood_files, facts, cautions, *deployment)
+        write_bytes(draft(output.path / "report.html"), page)
+    return commands
+
+
+def _scores_by_file(result: Comparison, folders: Folders) -> pd.DataFrame:
+    """A corrupted image goes by its original's file. Wrong predictions get no second row."""
+    parts = []
+    for ood in ["", *(name for name in result.table["ood"].unique() if name != MISTAKES)]:
+        columns = {
+            "file": list(map(path_cell, folders.ood.get(ood, folders.test).files)),
+            "ood": ood,
+        }
+        for name, inside in result.id_scores.items():
+            column = f"{name} (detector)" if name in ("file", "ood") else name
+            columns[column] = result.ood_scores[name].get(ood, inside)  # type: ignore[assignment]
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts)
+
+
+def _commands(detector: Detector, file: Path, options: argparse.Namespace) -> list[str]:
+    given = ["--model", options.model]
+    given += ["--weights", path_cell(str(options.weights))] if options.weights else []
+    for word in map(str.strip, ",".join(options.detectors or []).split(",")):
+        if word.endswith(f":{type(detector).__name__}") and word not in given:
+            given += ["--detector-class", word]
+    commands = [["score", path_cell(str(file)), "NEW_IMAGES", *given]]
+    if not detector.epsilon:
+        commands.append(["onnx", path_cell(str(file)), *given, "--output", "detector.onnx"])
+    return [shlex.join(["oodpaper", *command]) for command in commands]

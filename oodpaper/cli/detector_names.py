@@ -1,8 +1,9 @@
-"""Detectors as they are typed: `msp odin,epsilon=0.0014 mine.py:Nearest,k=3`."""
+"""Detectors as they are typed: `msp odin,epsilon=0.0014 knn,k=1/10/50 mine.py:Nearest,k=3`."""
 
 import ast
 import re
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import oodpaper
@@ -21,27 +22,35 @@ _EXPORTED = {_plain(name): getattr(oodpaper, name) for name in oodpaper.__all__}
 BUILT_IN = {name: _EXPORTED[_plain(name)] for name in DETECTORS if _plain(name) in _EXPORTED}
 
 
-def detectors_from(words: Sequence[str]) -> dict[str, Detector]:
-    """A `setting=value` belongs to the detector before it. Commas and spaces both separate."""
+def detectors_from(words: Sequence[str]) -> dict[str, Detector | list[Detector]]:
+    """A `setting=value` belongs to the detector before it. Commas and spaces both separate.
+
+    Values between slashes make a grid, of every combination if several settings have them.
+    """
     chosen: list[tuple[str, list[str]]] = []
-    for part in filter(None, map(str.strip, ",".join(words).split(","))):
+    for part in filter(None, map(str.strip, re.split(r",(?![^\[]*\])", ",".join(words)))):
         if not re.match(r"\w+\s*=", part):
             chosen.extend((name, []) for name in (BUILT_IN if part.lower() == "all" else [part]))
         elif chosen:
             chosen[-1][1].append(part)
         else:
             raise ValueError(f"--detectors: {part} must follow a detector, as in odin,epsilon=0.01")
-    detectors: dict[str, Detector] = {}
-    kinds: dict[str, str] = {}
+    detectors: dict[str, Detector | list[Detector]] = {}
+    meanings: dict[str, object] = {}
     for typed, settings in chosen:
         name, kind = _named_class(typed)
-        if kinds.setdefault(name, typed) != typed and ":" in typed:
-            raise ValueError(f"--detectors: {kinds[name]} and {typed} share a name; rename one")
-        values = {
-            key.strip(): _value(text) for key, _, text in (s.partition("=") for s in settings)
-        }
-        label = ",".join([name, *(f"{key}={value}" for key, value in values.items())])
-        detectors[label] = user_code.call(kind, f"--detectors {typed}", **values)
+        pairs = [map(str.strip, setting.split("=", 1)) for setting in settings]
+        choices = {key: _choices(key, text, is_own=":" in typed) for key, text in pairs}
+        shown = {key: "tuned" if values[1:] else values[0] for key, values in choices.items()}
+        label = ",".join([name, *(f"{key}={_shown(value)}" for key, value in shown.items())])
+        meaning = typed if ":" in typed else name, choices
+        if meanings.setdefault(label, meaning) != meaning:
+            raise ValueError(f"--detectors: two would share the name {label}; rename or merge them")
+        grid = [
+            user_code.call(kind, f"--detectors {typed}", **dict(zip(choices, values, strict=True)))
+            for values in product(*choices.values())
+        ]
+        detectors[label] = grid if grid[1:] else grid[0]
     return detectors
 
 
@@ -64,8 +73,22 @@ def _named_class(typed: str) -> tuple[str, type[Detector]]:
     )
 
 
-def _value(text: str) -> Any:
+def _choices(key: str, text: str, is_own: bool) -> list[Any]:
+    """A user's own detector may take a path, so only a built-in one has a grid of words."""
+    values = [_value(key, part) for part in text.split("/")]
+    return [_value(key, text)] if is_own and str in map(type, values) else values
+
+
+def _shown(value: Any) -> str:
+    return f"[{','.join(map(str, value))}]" if isinstance(value, list) else str(value)
+
+
+def _value(key: str, text: str) -> Any:
     text = text.strip()
+    if key == "layers":  # names, even those that read as numbers, such as 4.10
+        return re.findall(r"[^\s,'\"\[\]]+", text)
+    if listed := re.fullmatch(r"\[(.+)\]", text):
+        return [_value(key, item) for item in listed[1].split(",")]
     try:
         return ast.literal_eval(text.title() if text in ("true", "false", "none") else text)
     except (ValueError, SyntaxError):

@@ -1,5 +1,7 @@
 """From `--model` and `--weights` to a network, and the preprocessing that it is known to want."""
 
+import zipfile
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -7,15 +9,31 @@ from typing import Any
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from oodpaper.base.classifier import Classifier
+from oodpaper.base.storage import check_not_a_pointer
 from oodpaper.cli import user_code
 
 _TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
+_HOW_TO_SAVE = "Write it with torch.save(net.state_dict(), path), or as .safetensors."
+# What old checkpoints often hold. PyTorch cannot list that for a file from before its version 1.6.
+_OLD_EXTRAS = [
+    "argparse.Namespace",
+    "numpy.core.multiarray.scalar",
+    "numpy.dtype",
+    "pathlib.PosixPath",
+]
 
 
 def load_model(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, Any]]:
     """The network, and arguments for its `Classifier`."""
+    if (file := Path(name).expanduser()).suffix.lower() in (".keras", ".onnx"):
+        if weights:
+            raise ValueError(f"--model {name} holds its own weights; leave --weights out")
+        check_not_a_pointer(file)
+        model = Classifier(file)
+        return model.net, model.settings()
     if ":" in name and not name.startswith(_TIMM_SOURCES):
         return _from_function(name, weights)
     if name.endswith(".py") or Path(name).is_file():
@@ -90,17 +108,9 @@ def _state_for(net: nn.Module, path: Path) -> dict[str, Tensor]:
     """The network's tensors, wherever a checkpoint, DataParallel or Lightning has nested them."""
     if not path.is_file():
         raise FileNotFoundError(f"--weights: there is no file {path}")
-    try:
-        if path.suffix == ".safetensors":
-            content = safetensors.torch.load_file(path)
-        else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # zip, pickle and safetensors each raise their own kinds
-        raise ValueError(
-            f"--weights {path} is cut short, or holds more than tensors, which could run code. "
-            "Write it with torch.save(net.state_dict(), path), or as .safetensors."
-        ) from error
-    found, wanted = dict(_tensors(content)), list(net.state_dict())
+    found, wanted = dict(_tensors(_read_checkpoint(path))), list(net.state_dict())
+    if not found:
+        raise ValueError(f"--weights {path} holds no state dict. {_HOW_TO_SAVE}")
     starts = {key.removesuffix(name) for key in found for name in wanted[:1] if key.endswith(name)}
     fitting = sorted(s for s in starts if all(s + name in found for name in wanted))
     if len(fitting) > 1:
@@ -110,6 +120,38 @@ def _state_for(net: nn.Module, path: Path) -> dict[str, Tensor]:
         )
     start = fitting[0] if fitting else ""
     return {key.removeprefix(start): found[key] for key in found if key.startswith(start)}
+
+
+def _read_checkpoint(path: Path) -> Any:
+    """By PyTorch's restricted reader, with a blank in place of each object that it would refuse."""
+    check_not_a_pointer(path)
+    try:
+        with path.open("rb") as file:
+            if file.read(9)[8:] == b"{":  # safetensors' header, whatever the file's name
+                return safetensors.torch.load_file(path)
+            is_listed = zipfile.is_zipfile(file)
+            names = get_unsafe_globals_in_checkpoint(path) if is_listed else _OLD_EXTRAS
+            blanks = [(_BlankDict if n.lower().endswith("dict") else _Blank, n) for n in names]
+            file.seek(0)
+            with safe_globals(blanks):  # type: ignore[arg-type]
+                return torch.load(file, map_location="cpu", weights_only=True)
+    except Exception as error:  # zip, pickle and safetensors each raise their own kinds
+        raise ValueError(
+            f"--weights {path} is cut short, or cannot be read without running code from it. "
+            + _HOW_TO_SAVE
+        ) from error
+
+
+class _Blank:
+    def __init__(self, *ignored: Any) -> None:
+        pass
+
+    __setstate__ = __init__
+
+
+class _BlankDict:
+    def __new__(cls, *ignored: Any) -> Any:
+        return OrderedDict()  # the reader sets items only in the kinds of dict that it knows
 
 
 def _tensors(content: Any, where: str = "") -> Iterator[tuple[str, Tensor]]:

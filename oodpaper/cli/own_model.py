@@ -1,32 +1,28 @@
 """The subcommands for your own model and folders: `compare`, `score` and `example`."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
 from oodpaper.base.classifier import Classifier
 from oodpaper.base.devices import choose_device, describe_device, tried
-from oodpaper.base.storage import write_bytes
-from oodpaper.cli.comparing import (
-    Folders,
-    calibrate,
-    choose_detectors,
-    try_out,
-    warn_of_older_detectors,
-    write_results,
-)
+from oodpaper.base.storage import check_not_a_pointer, write_bytes
+from oodpaper.cli.comparing import Folders, calibrate, choose_detectors, try_out, write_results
 from oodpaper.cli.detector_names import BUILT_IN, USUAL, own_class
 from oodpaper.cli.example import example
 from oodpaper.cli.models import load_model
-from oodpaper.methods import comparison
+from oodpaper.cli.output_folder import OutputFolder
+from oodpaper.methods import comparing
 from oodpaper.methods.calibration import check_enough_images
 from oodpaper.methods.loading import load_detector
+from oodpaper.methods.scoring import Scorer
 from oodpaper.report.spreadsheets import as_csv, path_cell
 from oodpaper.version import __version__
 
@@ -41,7 +37,11 @@ def add_commands(commands: Any) -> None:
         parsers[name].set_defaults(command=command)
     for name in ("compare", "score"):
         option = parsers[name].add_argument_group("the network").add_argument
-        option("--model", required=True, help="a timm name, module:function or file.py:function")
+        option(
+            "--model",
+            required=True,
+            help="a timm name, module:function, file.py:function, or a .keras or .onnx file",
+        )
         option("--weights", type=_path, metavar="FILE", help="a state dict: .pt or .safetensors")
         option("--device", help="default: a CUDA GPU if there is one, else cpu")
         option("--batch-size", type=int, metavar="N", help="default: 256, or a megapixel")
@@ -51,13 +51,16 @@ def add_commands(commands: Any) -> None:
     option = parsers["compare"].add_argument_group("the comparison").add_argument
     option("--train", **folder, help="ID images, in a subfolder per class")
     option("--test", **folder, required=True, help="ID images that no training has seen")
-    option("--ood", **folder, **several, required=True, help="one folder per OOD set")
+    option(
+        "--ood", **folder, **several, help="one per OOD set; default: stand-ins made from --test"
+    )
+    option("--validation", type=_path, nargs=2, metavar=("ID", "OOD"), help="folders to tune on")
     option(
         "--detectors",
         **several,
         metavar="NAME",
         help=f"all, or any of {', '.join(BUILT_IN)} and file.py:Class. Settings follow a comma: "
-        f"odin,epsilon=0.0014. Default: {' '.join(USUAL)}",
+        f"odin,epsilon=0.0014. Slashes make a grid: knn,k=1/10/50. Default: {' '.join(USUAL)}",
     )
     option("--output", **folder, default=Path("comparison"), help="default: comparison/")
 
@@ -96,7 +99,9 @@ def compare(options: argparse.Namespace) -> None:
         promise = _promise(options)
         if folders.held_out:
             check_enough_images(folders.held_out.count, *promise)
-        options.output.mkdir(parents=True, exist_ok=True)
+            for _ in model.batches(folders.held_out, progress=True):
+                pass  # a broken image would otherwise show only after the whole comparison
+        output = OutputFolder(options.output, detectors if folders.held_out else [])
 
         facts = {
             "Model": options.model,
@@ -106,22 +111,22 @@ def compare(options: argparse.Namespace) -> None:
             **folders.describe(),
             "Software": f"oodpaper {__version__} on {describe_device(device)}",
         }
-        print(*(f"{name}: {fact}" for name, fact in facts.items()), sep="\n", flush=True)
-        result = comparison.compare(
-            model, detectors, train=folders.train, test=folders.test, ood=folders.ood
+        _say("\n".join(f"{name}: {fact}" for name, fact in facts.items()))
+        result = comparing.compare(
+            model,
+            detectors,
+            train=folders.train,
+            test=folders.test,
+            ood=folders.ood or None,
+            validation=tuple(folders.validation) or None,  # type: ignore[arg-type]
         )
-        print(f"\n{result}\n", flush=True)
-        store, saved = options.output / "detectors", []
-        try:
-            if folders.held_out:
-                saved = calibrate(result, model, folders.held_out, promise, store)
-                print(f"The calibrated detectors are in {store}")
-            warn_of_older_detectors(store, saved)
-        except (ValueError, OSError):
-            write_results(result, folders, facts, cautions, options.output)  # so it is not lost
-            raise
-        report = write_results(result, folders, facts, cautions, options.output)
-        print(f"The report is at {report.absolute().as_uri()}, with CSV files beside it")
+        _say(f"\n{result}\n")
+        if folders.held_out:
+            calibrate(result, model, folders, promise)
+        if commands := write_results(result, folders, options, output, facts, cautions):
+            _say("\n  ".join(["To deploy the best of the saved detectors:", *commands]))
+        report = options.output.absolute() / "report.html"
+        _say(f"The report is at {report.as_uri()}, with CSV files beside it")
 
 
 def score(options: argparse.Namespace) -> None:
@@ -132,6 +137,7 @@ def score(options: argparse.Namespace) -> None:
         net, own = load_model(options.model, options.weights)
         classes = list(map(own_class, options.detector_class))
         device = tried(choose_device(options.device))
+        check_not_a_pointer(options.detector)
         detector = load_detector(options.detector, net.to(device), classes)
         assert detector.model is not None
         settings = detector.model.settings()
@@ -139,8 +145,10 @@ def score(options: argparse.Namespace) -> None:
         detector.model = Classifier(net, **settings, batch_size=batch_size)
         images = detector.model.open(options.images, "images")
         options.output.parent.mkdir(parents=True, exist_ok=True)
-        rows = pd.DataFrame({"score": detector.score(images)})
-    rows.insert(0, "file", list(map(path_cell, images.files)))
+        images.skips_broken, found = True, len(images.files)
+        scorer = Scorer(detector.model, [detector, comparing.PredictedClass()])
+        scores, labels = scorer.score(images, progress=True)
+    rows = pd.DataFrame({"file": list(map(path_cell, images.files)), "score": scores})
     outcome = "The detector is not calibrated, so none is flagged"
     if detector.calibration:
         rows["is_ood"] = rows["score"] < detector.calibration.threshold
@@ -148,8 +156,10 @@ def score(options: argparse.Namespace) -> None:
             f"Flagged as OOD: {rows['is_ood'].sum():,} ({rows['is_ood'].mean():.1%}), by a "
             f"threshold that allows {100 * detector.calibration.false_alarm:g}% false alarms"
         )
-    write_bytes(options.output, as_csv(rows))
-    print(f"Images scored: {len(rows):,}. {outcome}. The rows are in {options.output}")
+    write_bytes(options.output, as_csv(rows.assign(label=labels.astype(int))))
+    _say(f"Images scored: {len(rows):,}. {outcome}. The rows are in {options.output}")
+    if len(rows) < found:
+        raise ValueError(f"{found - len(rows):,} of the {found:,} files, named above, have no row")
 
 
 def _classifier(options: argparse.Namespace) -> Classifier:
@@ -175,7 +185,7 @@ def _plain_messages() -> Iterator[list[str]]:
     def show(message: object, *details: Any) -> None:
         if str(message) not in cautions:
             cautions.append(str(message))
-            print(f"oodpaper: warning: {message}", file=sys.stderr)
+            _say(f"oodpaper: warning: {message}", sys.stderr)
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]
@@ -185,6 +195,14 @@ def _plain_messages() -> Iterator[list[str]]:
             if not hasattr(error, "__notes__"):  # `Classifier` notes what the network was given
                 raise
             raise ValueError(f"--model failed: {error}\n{error.__notes__[-1]}") from error
+
+
+def _say(text: str, stream: TextIO | None = None) -> None:
+    """The work goes on when a reader such as `head` has left."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
 
 
 def _path(text: str) -> Path:

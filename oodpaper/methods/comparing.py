@@ -112,7 +112,7 @@ def _grids(
         grid = list(given) if isinstance(given, list | tuple) else [given]
         if not grid or not all(isinstance(detector, Detector) for detector in grid):
             raise TypeError(
-                f"detectors[{name!r}] must be a Detector, like MSP(), or a list of them; got {given}"
+                f"detectors[{name!r}] must be a Detector, like MSP(), or a list; got {given}"
             )
         if len(grid) > 1 and validation is None:
             raise ValueError(

@@ -126,6 +126,11 @@ class Comparison:
         rows = self.table[self.table["ood"] == ood]
         return rows.sort_values(["auroc", "fnr95"], ascending=[False, True], ignore_index=True)
 
+    def scores_against(self, ood: str) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """The ID and the OOD scores behind one set's rows, by detector."""
+        inside = {name: _id_side(s, ood, self.is_right) for name, s in self.id_scores.items()}
+        return inside, {name: sets[ood] for name, sets in self.ood_scores.items()}
+
     def verdicts(self) -> dict[str, str]:
         """For each OOD set, which detector is best and whether that is clear, in words."""
         sentences = {}
@@ -214,11 +219,11 @@ class Comparison:
         return list(next(iter(self.ood_scores.values())))
 
     def _scores(self, ood: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        inside = [id_side(scores, ood, self.is_right) for scores in self.id_scores.values()]
-        return inside, [sets[ood] for sets in self.ood_scores.values()]
+        inside, outside = self.scores_against(ood)
+        return list(inside.values()), list(outside.values())
 
 
-def id_side(id_scores: np.ndarray, ood: str, is_right: np.ndarray | None) -> np.ndarray:
+def _id_side(id_scores: np.ndarray, ood: str, is_right: np.ndarray | None) -> np.ndarray:
     """Wrong predictions are measured against the right ones alone."""
     return id_scores[is_right] if ood == MISTAKES and is_right is not None else id_scores
 
@@ -230,7 +235,7 @@ def metrics_table(
     tuning: pd.DataFrame | None,
 ) -> pd.DataFrame:
     table = pd.DataFrame(
-        {"detector": name, "ood": ood, **_estimates(id_side(inside, ood, is_right), outside)}
+        {"detector": name, "ood": ood, **_estimates(_id_side(inside, ood, is_right), outside)}
         for name, inside in id_scores.items()
         for ood, outside in ood_scores[name].items()
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -17,7 +18,7 @@ from oodpaper.report import score_plots
 if TYPE_CHECKING:
     from oodpaper.methods.comparison import Comparison
 
-_MISTAKES, _THUMBNAIL_SIDE = 8, 160
+_MISTAKES, _THUMBNAIL_SIDE, _CLASSES = 8, 160, 10
 
 
 def comparison_page(
@@ -25,18 +26,32 @@ def comparison_page(
     test_files: Sequence[str],
     ood_files: Mapping[str, Sequence[str]],
     facts: Mapping[str, str],
-    cautions: Sequence[str] = (),
+    cautions: Sequence[str],
+    summary: pd.DataFrame,
+    false_alarms: pd.DataFrame | None,
+    winner: str,
+    commands: Sequence[str],
 ) -> bytes:
-    """`facts` say what was run, and `cautions` are the warnings that it raised."""
-    aurocs = result.table.pivot(index="detector", columns="ood", values="auroc")[list(ood_files)]
-    aurocs = aurocs.loc[aurocs.mean(axis=1).sort_values(ascending=False, kind="stable").index]
+    """`facts` say what was run, and `cautions` are the warnings that it raised.
+
+    `summary` has a row per detector, best first, and `commands` deploy the `winner`.
+    """
+    sets = list(result.table["ood"].unique())
+    aurocs = result.table.pivot(index="detector", columns="ood", values="auroc")
+    if false_alarms is not None:
+        false_alarms = false_alarms.sort_values("flagged", ascending=False, kind="stable")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"percent": lambda x: f"{100 * x:z.1f}".replace("-", "−")}
     template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         result=result,
-        aurocs=aurocs,
-        sections=[_section(result, name, test_files, files) for name, files in ood_files.items()],
+        aurocs=aurocs.loc[summary["detector"], sets],
+        summary=summary.to_dict("records"),
+        false_alarms=false_alarms,
+        most_classes=_CLASSES,
+        winner=winner,
+        commands=commands,
+        sections=[_section(result, name, test_files, ood_files.get(name, [])) for name in sets],
         facts=facts,
         cautions=cautions,
     )
@@ -48,8 +63,8 @@ def _section(
 ) -> dict[str, Any]:
     ranking = result.ranking(ood)
     best = ranking["detector"][0]
-    inside = {name: result.id_scores[name] for name in ranking["detector"]}
-    outside = {name: result.ood_scores[name][ood] for name in inside}
+    inside, outside = result.scores_against(ood)
+    inside = {name: inside[name] for name in ranking["detector"]}
     gaps = result.differences
     gaps = gaps[(gaps["ood"] == ood) & (gaps["opponent"] == best)]
     return {
@@ -61,15 +76,16 @@ def _section(
         "lowest": np.floor(20 * ranking["auroc_low"].min()) / 20,
         "roc": _picture(score_plots.roc_curves(inside, outside)),
         "histograms": _picture(score_plots.histograms(inside, outside)),
-        "missed": _thumbnails(ood_files, outside[best], np.argsort(-outside[best], kind="stable")),
-        "doubted": _thumbnails(test_files, inside[best], np.argsort(inside[best], kind="stable")),
+        "missed": _thumbnails(ood_files, outside[best], -1) if ood_files else [],
+        "doubted": _thumbnails(test_files, inside[best], 1) if ood_files else [],
     }
 
 
-def _thumbnails(files: Sequence[str], scores: np.ndarray, order: np.ndarray) -> list[dict]:
+def _thumbnails(files: Sequence[str], scores: np.ndarray, sign: int) -> list[dict]:
     shown = []
-    for index in order[:_MISTAKES]:
-        image, content = Image.fromarray(read_image(files[index])), io.BytesIO()
+    for index in np.argsort(sign * scores, kind="stable")[:_MISTAKES]:
+        pixels = read_image(files[index], scaled_to=[_THUMBNAIL_SIDE])
+        image, content = Image.fromarray(pixels), io.BytesIO()
         image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
         image.save(content, "webp", quality=90, lossless=max(image.size) < _THUMBNAIL_SIDE)
         file = Path(files[index])

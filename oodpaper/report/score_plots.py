@@ -1,10 +1,11 @@
 """Histograms and ROC curves of per-image scores. Both take arrays by detector."""
 
-import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -13,7 +14,7 @@ from oodpaper.report.names import DETECTORS
 
 Scores = Mapping[str, np.ndarray]
 _ID, _OOD = style.GREY, style.OOD_COLOUR
-_OWN_COLOURS = ("#EE3377", "#009988", "#222222", "#EE7733", "#777777")  # for names that have none
+_OWN_COLOURS = ("#EE3377", "#009988", "#4B4BFF", "#A0522D", "#777777")  # for names that have none
 _BINS, _TAIL = 30, 0.01
 
 
@@ -45,14 +46,9 @@ def histograms(id_scores: Scores, ood_scores: Scores) -> Figure:
 def roc_curves(id_scores: Scores, ood_scores: Scores) -> Figure:
     figure, (axis,) = style.subplots(height=4.2)
     axis.plot([0, 1], [0, 1], color=style.LIGHT_GREY, linestyle=":")
-    keys = {name: key for key, shown in DETECTORS.items() for name in (key, shown)}
-    lines, own_colours = [], itertools.cycle(_OWN_COLOURS)
+    lines, looks = [], _looks(id_scores)
     for number, name in enumerate(id_scores):
-        if name in keys:
-            look = style.point_style(keys[name])
-        else:
-            look = {"color": next(own_colours), "linestyle": "--"}
-        look |= {"markevery": (0.03 * number, 0.25), "clip_on": False}
+        look = looks[name] | {"markevery": (0.03 * number, 0.25), "clip_on": False}
         lines += axis.plot(*roc(id_scores[name], ood_scores[name]), linewidth=1.4, **look)
     axis.set(xlabel="ID images flagged (false alarms)", ylabel="OOD images flagged")
     axis.set(xlim=(0, 1), ylim=(0, 1))
@@ -71,6 +67,21 @@ def roc(inside: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray
         for scores in (inside, outside)
     )
     return false_alarms, caught
+
+
+def _looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour of its own for each name, whatever their order."""
+    keys = {name: key for key, shown in DETECTORS.items() for name in (key, shown)}
+    looks, own = {}, []
+    for name in sorted(names):
+        if name in keys and style.point_style(keys[name]) not in looks.values():
+            looks[name] = style.point_style(keys[name])
+        else:
+            own.append(name)
+    colours: Any = _OWN_COLOURS
+    if len(own) > len(colours):
+        colours = map(tuple, colormaps["turbo"](np.linspace(0, 1, len(own))))
+    return looks | {n: {"color": c, "linestyle": "--"} for n, c in zip(own, colours, strict=False)}
 
 
 def _edges(scores: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ CONTAINERS = {
     "uint8 channels first": lambda _: (IMAGES.transpose(0, 3, 1, 2), LABELS),
     "float channels last": lambda _: (PIXELS.permute(0, 2, 3, 1).numpy(), LABELS),
     "ToImage": lambda folder: ImageFolder(as_folder(folder), v2.ToImage()),
-    "ToImage loader": lambda folder: DataLoader(ImageFolder(as_folder(folder), v2.ToImage()), 3),
+    "ToImage loader": lambda folder: DataLoader(ImageFolder(as_folder(folder), v2.ToImage()), 5),
     "dataset": lambda _: DATASET,
     "loader": lambda _: DataLoader(DATASET, batch_size=5),
     "loader of one": lambda _: DataLoader(DATASET),

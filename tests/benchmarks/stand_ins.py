@@ -64,7 +64,6 @@ def regrets(rows):
         return [row.get(choice.get(network)) for (network, _), row in behind.iterrows()]
 
     is_mistakes = made.index.get_level_values("ood") == MISTAKES
-    steadiest = behind.mean().idxmin()
     return pd.DataFrame(
         {
             "All stand-ins, as `compare` ranks": choosing_on(made),
@@ -72,7 +71,7 @@ def regrets(rows):
             "Wrong predictions alone": choosing_on(made[is_mistakes]),
             "A blind pick, on average": behind.mean(axis=1),
             **{f"Always `{name}`": behind[name] for name in ("msp", "knn", "combined")},
-            f"Always `{steadiest}`, the best in hindsight": behind[steadiest],
+            "The best fixed detector, in hindsight": behind[behind.mean().idxmin()],
             "The other real OOD sets": [
                 row[real.loc[network].drop(ood).mean().idxmax()]
                 for (network, ood), row in behind.iterrows()
@@ -80,6 +79,18 @@ def regrets(rows):
         },
         dtype=float,
     )
+
+
+def table(rows):
+    """The guide's table: among the command line's default detectors, and among all."""
+    both = [regrets(rows[rows["detector"].isin(list(names))]) for names in (USUAL, DETECTORS)]
+    yield f"| Choice | Regret among {len(USUAL)} | Regret among {len(DETECTORS)} | Finds the best |"
+    yield "|---|--:|--:|--:|"
+    for way in both[0]:
+        cells = [f"{among[way].mean():.1f} ({among[way].max():.1f})" for among in both]
+        found = [f"{(among[way] == 0).sum()}" for among in both]
+        found = "" if "blind" in way else f" {' and '.join(found)} of {both[0][way].count()}"
+        yield f"| {way} | {' | '.join(cells)} |{found} |"
 
 
 def main():
@@ -97,14 +108,7 @@ def main():
             sys.exit(f"No network is scored yet: oodpaper run --profile {options.profile}")
         if options.rows:
             rows.to_csv(options.rows, index=False)
-    for names in (USUAL, DETECTORS):
-        table = regrets(rows[rows["detector"].isin(list(names))])
-        networks = table.index.unique("network")
-        print(f"\nAmong {len(names)} detectors, on {len(networks)} networks, {len(table)} pairs:")
-        print("| Choice | Mean regret | Worst | Finds the best |\n|---|--:|--:|--:|")
-        for way, regret in table.items():
-            found = f"{(regret == 0).sum()} of {regret.count()}"
-            print(f"| {way} | {regret.mean():.1f} | {regret.max():.1f} | {found} |")
+    print(*table(rows), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,15 @@
 """`oodpaper compare`, `score` and `example`."""
 
+import argparse
 import base64
+import collections
+import errno
 import html
 import io
 import os
 import re
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -16,7 +21,7 @@ import torch
 from PIL import Image
 
 import oodpaper as op
-from oodpaper.cli.detector_names import detectors_from
+from oodpaper.cli.detector_names import BUILT_IN, detectors_from
 from oodpaper.cli.main import main
 from oodpaper.cli.models import load_model
 from tests.tiny_classifier import MEAN, STD, labelled_images, noise_images, tiny_model, tiny_net
@@ -40,6 +45,19 @@ def frugal():
 def nothing():
     pass
 
+def headless():
+    net = tiny_net()
+    torch.manual_seed(0)
+    return wrapped(torch.nn.Sequential(*net[:7], torch.nn.Conv2d(6, 3, 1), net[7]))
+
+class ood(op.Detector):
+    def score_outputs(self, batch):
+        return batch.logits[:, 1]
+
+class Unsaved(op.MSP):
+    def __init__(self):
+        self.hook = print
+
 class Scaled(op.Detector):
     def __init__(self, by=1):
         self.by = by
@@ -51,6 +69,13 @@ NETWORK = ["--model", "own.py:build", "--weights", "weights.pt"]
 SETS = ["--train", "train", "--test", "test", "--ood", "noise"]
 SCALE = ["--mean", *MEAN, "--std", str(STD)]  # the second as pasted from Python
 TRAIN, TEST, NOISE = labelled_images(30), labelled_images(12, seed=1), noise_images(10)
+EXTRAS = {
+    "args": argparse.Namespace(lr=0.1, data=Path("images")),
+    "metric": np.float64(0.9),
+    "history": collections.defaultdict(list, loss=[np.float32(1)]),
+    "random_state": np.random.RandomState(0).get_state(),
+    "criterion": torch.nn.CrossEntropyLoss(),
+}
 
 
 def write(folder, images, labels=None):
@@ -127,6 +152,7 @@ def test_a_calibrated_detector_of_ones_own_is_saved_and_scores_a_folder():
     expected, rows = First().fit(tiny_model()).calibrate(held_out, 0.3), pd.read_csv("scores.csv")
     assert rows["file"].tolist() == [f"noise/{n:02}.png" for n in range(10)]
     np.testing.assert_allclose(rows["score"], expected.score(NOISE), atol=1e-5)
+    assert rows["label"].tolist() == tiny_model().outputs(NOISE).logits.argmax(1).tolist()
     assert rows["is_ood"].tolist() == expected.is_ood(NOISE).tolist()
     assert "at most 30% of new ID images" in report()
 
@@ -152,7 +178,7 @@ def test_a_name_that_is_not_unicode_is_shown_with_escapes():
 
 def test_without_training_images_the_detectors_that_learn_are_left_out(capsys):
     assert oodpaper("compare", "--model", "own:wrapped", *SETS[2:]) == 0
-    assert "Left out, because they need --train: mahalanobis, pod, knn" in capsys.readouterr().err
+    assert "Left out mahalanobis, pod, knn, combined: it needs --train" in capsys.readouterr().err
     assert "Left out" in report() and f"mean={MEAN}" in report()
     assert len(pd.read_csv("comparison/metrics.csv")) == 4
 
@@ -165,11 +191,12 @@ def test_all_detectors_run_and_ood_sets_of_one_name_stay_apart():
     assert not re.search(r"\bnan\b", re.sub('"data:.*?"', "", report()))
 
 
-def test_a_broken_calibration_image_does_not_lose_the_comparison(capsys):
+def test_a_broken_calibration_image_is_named_before_the_comparison(capsys):
     write("held out", noise_images(60))
-    Path("held out/07.png").write_bytes(b"")
+    os.truncate("held out/07.png", 80)
     assert compare("--detectors", "msp", "--calibrate", "held out") == 1
-    assert "07.png cannot be read" in capsys.readouterr().err and "Against noise" in report()
+    shown = capsys.readouterr()
+    assert "07.png cannot be read" in shown.err and "Against" not in shown.out
 
 
 @pytest.mark.parametrize(
@@ -178,7 +205,7 @@ def test_a_broken_calibration_image_does_not_lose_the_comparison(capsys):
         (["--test", "tset"], "--test: there is no folder or file tset"),
         (["--test", "train/class 0"], "is in both --train and --test"),
         (["--ood", "test"], "is in both --test and --ood test"),
-        (["--train", "train/class 0", "--detectors", "pod"], "subfolder of its class: pod"),
+        (["--train", "train/class 0", "--detectors", "pod"], "pod cannot run: it needs labels"),
         (["--detectors", "mps"], "there is no 'mps'. Choose from all, msp"),
         (["--detectors", "odin,eps=1"], "it takes temperature, epsilon"),
         (["--detectors", "odin,epsilon=-1"], "epsilon must be a number"),
@@ -191,10 +218,17 @@ def test_a_broken_calibration_image_does_not_lose_the_comparison(capsys):
         (["--model", "missing:build"], "missing cannot be imported"),
         (["--model", "own.py:nothing"], "must return a torch.nn.Module"),
         (["--model", "own.py:untrained"], "does not fit --model: Unexpected key"),
-        (["--weights", "own.py"], "cut short, or holds more than tensors"),
+        (["--weights", "own.py"], "cut short, or cannot be read without running code"),
         (["--weights", "none.pt"], "there is no file none.pt"),
         (["--layer", "fc"], "'fc' is not in the network"),
-        (["--layer", "2", "--detectors", "ash"], "--layer may rule out: ash"),
+        (["--layer", "2", "--detectors", "ash"], "ash cannot run: it needs the head"),
+        (["--layer", "2", "--detectors", "react,percentile=80"], "cannot run: it needs the head"),
+        (["--size", "100000"], "past the limit of 4096 x 4096 px"),
+        (["--detectors", "knn,k=1/3"], "--validation ID OOD"),
+        (["--detectors", "knn,k=1/3", "knn,k=2/4"], "two would share the name knn,k=tuned"),
+        (["--detectors", "knn,k=1/3", "--validation", "train", "x"], "no folder or file x"),
+        (["--validation", "test", "noise"], "is in both --test and --validation test"),
+        (["--model", "net.onnx"], "holds its own weights"),
         (["--size", "1"], "set the model's `size`"),
     ],
 )
@@ -208,7 +242,7 @@ def test_score_refuses_other_weights_and_keeps_the_old_rows(capsys):
     op.MSP().fit(tiny_model()).save("msp")
     assert oodpaper("score", "msp", "noise/00.png", *NETWORK) == 0
     before = Path("scores.csv").read_bytes()
-    assert list(pd.read_csv("scores.csv")) == ["file", "score"]
+    assert list(pd.read_csv("scores.csv")) == ["file", "score", "label"]
     assert oodpaper("score", "msp", "noise", "--model", "own.py:build") == 1
     assert "other weights" in capsys.readouterr().err
     assert oodpaper("score", "msp", "noise", *NETWORK, "--output", "weights.pt") == 1
@@ -224,6 +258,14 @@ def test_forgotten_weights_are_noticed():
     "name, save",
     [
         ("w.safetensors", safetensors.torch.save_file),
+        ("w.SAFETENSORS", safetensors.torch.save_file),
+        ("w.pth.tar", lambda state, path: torch.save({"state_dict": state} | EXTRAS, path)),
+        (
+            "old.pth",
+            lambda state, path: torch.save(
+                {"model": state, "args": EXTRAS["args"]}, path, _use_new_zipfile_serialization=False
+            ),
+        ),
         ("w.ckpt", lambda state, path: torch.save({"epoch": 3, "state_dict": state}, path)),
         ("w.pth", lambda s, path: torch.save({f"module.{k}": v for k, v in s.items()}, path)),
     ],
@@ -232,6 +274,28 @@ def test_weights_are_found_as_people_save_them(name, save):
     save(tiny_net().state_dict(), name)
     net, _ = load_model("own.py:build", Path(name))
     assert tiny_model(net).fingerprint() == tiny_model().fingerprint()
+
+
+def test_a_function_that_a_checkpoint_names_is_not_called():
+    class Note:
+        def __reduce__(self):
+            return shutil.copyfile, ("own.py", "touched")
+
+    torch.save({"model": tiny_net().state_dict(), "note": Note()}, "w.pt")
+    load_model("own.py:build", Path("w.pt"))
+    assert not Path("touched").exists()
+    torch.load("w.pt", weights_only=False)
+    assert Path("touched").exists()
+
+
+def test_what_is_no_checkpoint_is_called_by_its_name():
+    torch.save(tiny_net(), "whole.pt")
+    with pytest.raises(ValueError, match="holds no state dict"):
+        load_model("own.py:build", Path("whole.pt"))
+    Path("w.onnx").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    for arguments in [("own.py:build", Path("w.onnx")), ("w.onnx", None)]:
+        with pytest.raises(ValueError, match="is a Git LFS pointer"):
+            load_model(*arguments)
 
 
 def test_a_checkpoint_with_two_copies_of_the_network_is_refused():
@@ -254,6 +318,19 @@ def test_detectors_are_read_as_typed():
     assert repr(list(found.values())) == repr([*expected, op.POD(g_ex="min")])
 
 
+def test_grids_and_lists_are_read_as_typed():
+    found = detectors_from(["odin,temperature=1/10,epsilon=0/1e-3", "pod,g_ex=min/max"])
+    assert list(found) == ["odin,temperature=tuned,epsilon=tuned", "pod,g_ex=tuned"]
+    odins = [op.ODIN(t, e) for t in (1, 10) for e in (0, 0.001)]
+    assert repr(list(found.values())) == repr([odins, [op.POD(g_ex="min"), op.POD(g_ex="max")]])
+    own = detectors_from(["own.py:Scaled,by=a/b.npy", "own.py:Scaled,by=[1,x],msp"])
+    assert [getattr(detector, "by", None) for detector in own.values()] == [
+        "a/b.npy",
+        [1, "x"],
+        None,
+    ]
+
+
 def test_example_leaves_a_folder_in_use_alone(capsys):
     assert oodpaper("example", "noise") == 1
     assert "is not empty" in capsys.readouterr().err and len(list(Path("noise").iterdir())) == 10
@@ -261,7 +338,7 @@ def test_example_leaves_a_folder_in_use_alone(capsys):
 
 def test_all_leaves_out_the_detectors_that_a_layer_rules_out(capsys):
     assert compare("--detectors", "all,own.py:Scaled", "--layer", "2") == 0
-    assert "--layer may rule out: react, ash, scale, vim, fdbd" in capsys.readouterr().err
+    assert "Left out react, ash, scale, vim, fdbd: it needs the head" in capsys.readouterr().err
     assert len(pd.read_csv("comparison/metrics.csv")) == 17 - 5 + 1
 
 
@@ -272,12 +349,118 @@ def test_a_returned_classifier_keeps_its_batch_size():
     assert oodpaper("score", "comparison/detectors/msp.safetensors", "noise", *network) == 0
 
 
-def test_an_earlier_runs_detectors_are_kept_and_named(capsys):
-    promise = ["--calibrate", "test", "--false-alarm"]
-    assert compare("--detectors", "msp", "energy", *promise, 0.3) == 0
-    assert "earlier run" not in capsys.readouterr().err
-    assert compare("--detectors", "msp", *promise, 0.5) == 0
-    assert "keep its fit and threshold: energy.safetensors\n" in capsys.readouterr().err
-    for name, rate in [("energy", 30), ("msp", 50)]:
-        assert oodpaper("score", f"comparison/detectors/{name}.safetensors", "noise", *NETWORK) == 0
-        assert f"allows {rate}% false alarms" in capsys.readouterr().out
+PROMISE = ["--calibrate", "test", "--false-alarm", 0.3]
+
+
+def files():
+    return {
+        str(path): path.read_bytes() for path in Path("comparison").rglob("*") if path.is_file()
+    }
+
+
+def test_a_second_comparison_removes_its_own_stale_files_and_no_others(capsys):
+    assert compare("--detectors", "msp", "energy", "gen", *PROMISE) == 0
+    assert "left as they are" not in capsys.readouterr().err
+    for name in ("detectors/mine.safetensors", "detectors/gen.safetensors", "notes.csv"):
+        Path("comparison", name).write_text("mine")
+    assert compare("--detectors", "msp", *PROMISE) == 0
+    assert "left as they are: gen.safetensors, mine.safetensors\n" in capsys.readouterr().err
+    assert sorted(p.stem for p in Path("comparison/detectors").iterdir()) == ["gen", "mine", "msp"]
+    before = files()
+    assert compare("--detectors", "gen", *PROMISE) == 1
+    assert "gen.safetensors is not as compare wrote it" in capsys.readouterr().err
+    assert files() == before and before["comparison/notes.csv"] == b"mine"
+
+
+def test_a_folder_that_release_1_wrote_is_replaced():
+    Path("comparison").mkdir()
+    Path("comparison/scores.csv").write_text("old")
+    assert compare("--detectors", "msp") == 1
+    Path("comparison/report.html").write_text("<title>OOD detectors on a model</title>")
+    assert compare("--detectors", "msp") == 0
+    assert len(pd.read_csv("comparison/scores.csv")) == 22
+
+
+def test_a_write_that_fails_leaves_the_old_files_whole(monkeypatch, capsys):
+    assert compare("--detectors", "msp", "energy", *PROMISE) == 0
+    before, room = files(), iter(range(5))
+
+    def fill_the_disk(_):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
+    assert compare("--detectors", "msp", *PROMISE[:-1], 0.5) == 1
+    assert "No space left" in capsys.readouterr().err and files() == before
+
+
+def test_a_reader_that_leaves_does_not_stop_the_work(monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as closed, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", closed)
+        assert compare("--detectors", "msp") == 0
+    assert "Against noise" in report()
+
+
+def test_a_network_that_ends_in_a_convolution_gets_the_detectors_that_it_allows(capsys):
+    assert oodpaper("compare", "--model", "own.py:headless", *SETS, "--detectors", "all") == 0
+    ran = set(pd.read_csv("comparison/metrics.csv")["detector"])
+    named = ", ".join(re.findall("Left out (.*?):", capsys.readouterr().err)).split(", ")
+    assert {"msp", "odin", "energy"} <= ran and "react" in named
+    assert sorted([*ran, *named]) == sorted(BUILT_IN)
+
+
+def test_a_detector_called_ood_leaves_the_column_of_that_name_alone():
+    assert compare("--detectors", "own.py:ood") == 0
+    scores = pd.read_csv("comparison/scores.csv")
+    assert list(scores) == ["file", "ood", "ood (detector)"] and scores["ood"].iloc[-1] == "noise"
+
+
+def test_the_report_ends_in_a_command_that_deploys_the_tuned_detector(capsys):
+    write("val/id", labelled_images(9, seed=3)[0])
+    write("val/ood", noise_images(9, seed=3))
+    grid = ["--detectors", "knn,k=1/5/30", "--validation", "val/id", "val/ood"]
+    assert compare(*grid, *PROMISE[:-1], 0.8, "--output", "it's here") == 0
+    page = html.unescape(Path("it's here/report.html").read_text(encoding="utf-8"))
+    command = shlex.split(re.findall("<pre>(.*?)</pre>", page)[0].replace("NEW_IMAGES", "test"))
+    assert oodpaper(*command[1:]) == 0
+
+    tuning = pd.read_csv("it's here/tuning.csv")
+    (row,) = pd.read_csv("it's here/detectors.csv", converters={"threshold": float}).itertuples()
+    detector = op.load_detector(row.file, tiny_net())
+    assert f"k={detector.k}" == tuning["setting"][tuning["auroc"].idxmax()]
+    assert f"with k={detector.k}." in page
+    assert row.threshold == detector.calibration.threshold
+    assert row.bytes == Path(row.file).stat().st_size
+    rows = pd.read_csv("scores.csv")
+    expected = rows.groupby(rows["file"].str.split("/").str[1])["is_ood"].mean()
+    found = pd.read_csv("it's here/false_alarms.csv").set_index("class")["flagged"]
+    assert found.to_dict() == expected.to_dict() and expected.sum() > 0
+
+
+def test_a_detector_that_cannot_be_saved_is_not_listed_as_saved(capsys):
+    assert compare("--detectors", "own.py:Unsaved", "msp", *PROMISE) == 0
+    rows = pd.read_csv("comparison/detectors.csv").set_index("detector")
+    assert rows["file"].isna().to_dict() == {"Unsaved": True, "msp": False}
+    assert re.findall('data-label="Saved">(\\w+)', report()) == ["no", "yes"]
+    assert "Use msp" in report() and "Unsaved and msp are level" in report()
+
+
+def test_without_ood_images_the_report_says_that_its_sets_stand_in():
+    assert oodpaper("compare", *NETWORK, "--test", "test", "--detectors", "msp") == 0
+    scores = pd.read_csv("comparison/scores.csv")
+    assert scores["ood"].dropna().str.startswith("stand-in: ").sum() == 4 * 12
+    assert "No OOD images were given" in report()
+
+
+def test_score_lists_the_broken_images_and_scores_the_rest(capsys):
+    detector = op.MSP().fit(tiny_model())
+    detector.save("msp")
+    os.truncate("noise/00.png", 0)
+    os.truncate("noise/04.png", 80)
+    assert oodpaper("score", "msp", "noise", *NETWORK) == 1
+    assert re.findall(r"(\d+).png cannot be read", capsys.readouterr().err) == ["00", "04"]
+    rows, whole = pd.read_csv("scores.csv"), [1, 2, 3, 5, 6, 7, 8, 9]
+    assert rows["file"].tolist() == [f"noise/{n:02}.png" for n in whole]
+    np.testing.assert_allclose(rows["score"], detector.score(NOISE[whole]), atol=1e-5)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from PIL import Image
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import oodpaper as op
-from tests.tiny_classifier import labelled_images, noise_images, tiny_model, tiny_net
+from tests.tiny_classifier import as_pixels, labelled_images, noise_images, tiny_model, tiny_net
 
 
 class Column(op.Detector):
@@ -117,6 +119,105 @@ def test_a_detector_that_works_in_place_cannot_change_anothers_scores():
     assert np.array_equal(result.id_scores["react"], op.ReAct().fit(model, train).score(test))
 
 
+def test_the_overall_ranking_gives_the_mean_and_the_worst_case():
+    inside, sets = normal([2, 2]), {"a": normal([-2, 1], seed=1), "b": normal([1.5, 1], seed=2)}
+    result, is_id = compare_columns(inside, **sets), np.arange(600) < 300
+    for row, column in zip(result.overall.itertuples(), (0, 1), strict=True):
+        aurocs = {n: roc_auc_score(is_id, np.r_[inside, s][:, column]) for n, s in sets.items()}
+        assert row.mean_auroc == pytest.approx(np.mean(list(aurocs.values())))
+        assert row.worst_auroc == pytest.approx(min(aurocs.values()))
+        assert row.worst_ood == min(aurocs, key=aurocs.get)
+    assert re.fullmatch("By mean AUROC, d0 .* best worst case is .*, with d1.", result.decision())
+
+
+def test_detectors_that_all_separate_the_sets_have_no_leader():
+    result = compare_columns(normal([50, 60, 70]), far=normal([0, 0, 0], seed=1))
+    assert result.verdicts()["far"] == result.decision() == "d0, d1 and d2 are level at 100.0%."
+
+
+def test_a_grid_is_chosen_on_the_validation_images_and_measured_on_the_test_images():
+    inside, outside = normal([3, 1, 0]), normal([0, 0, 0], seed=1)
+    validation = normal([0, 2, 1], seed=2), normal([0, 0, 0], seed=3)
+    result = op.compare(
+        None,
+        {"grid": [Column(0), Column(1), Column(2)], "plain": Column(0)},
+        test=op.Outputs(inside),
+        ood={"x": op.Outputs(outside)},
+        validation=tuple(map(op.Outputs, validation)),
+    )
+    is_id = np.arange(600) < 300
+    expected = [roc_auc_score(is_id, scores) for scores in np.vstack(validation).T]
+    assert result.tuning["auroc"].tolist() == pytest.approx(expected)
+    assert result.tuning["chosen"].tolist() == [False, True, False]
+    assert result.detectors["grid"].index == 1 and "index=1" in repr(result)
+    assert result.table["setting"].tolist() == ["index=1", ""]
+    assert result.table["auroc"][0] == pytest.approx(
+        roc_auc_score(is_id, np.r_[inside, outside][:, 1])
+    )
+
+
+def test_a_grid_costs_one_pass_over_each_set():
+    model, seen = tiny_model(), []
+    model.outputs(noise_images(2))  # whatever the first call finds out about the network
+    model.net.register_forward_pre_hook(lambda _, given: seen.append(len(given[0])))
+    sets = {"train": labelled_images(30), "test": noise_images(4), "ood": {"x": noise_images(5, 1)}}
+    grids = {"knn": [op.KNN(k) for k in (1, 2, 3)], "odin": [op.ODIN(1), op.ODIN(10)]}
+    op.compare(model, grids, **sets, validation=(noise_images(6, 2), noise_images(7, 3)))
+    assert sorted(seen) == [4, 5, 6, 7, 30]
+
+
+def test_tuning_on_a_part_of_the_test_images_is_refused():
+    test, ood, grid = noise_images(20), noise_images(20, 1), {"odin": [op.ODIN(1), op.ODIN(10)]}
+    validation = noise_images(5, 2), ood[:5].copy()
+    with pytest.raises(ValueError, match=r"5 validation images are also in ood\['x'\]"):
+        op.compare(tiny_model(), grid, test=test, ood={"x": ood}, validation=validation)
+
+
+def test_the_stand_ins_are_what_their_names_say():
+    model, images = tiny_model(batch_size=7), labelled_images(40, side=8)[0]
+    labels = np.arange(40) % 3
+    result = op.compare(model, {"msp": op.MSP()}, test=(images, labels))
+    order = [4, 5, 0, 1, 6, 7, 2, 3]
+    pixels = as_pixels(images).numpy()
+    expected = {
+        "noisy": (pixels + np.random.default_rng(0).normal(0, 0.25, pixels.shape)).clip(0, 1),
+        "blurred": np.broadcast_to(pixels.mean(axis=(2, 3), keepdims=True), pixels.shape),
+        "shuffled": images[:, order][:, :, order],
+        "inverted": 255 - images,
+    }
+    msp = result.detectors["msp"]
+    for name, changed in expected.items():
+        found = result.ood_scores["msp"][f"stand-in: {name}"]
+        np.testing.assert_allclose(found, msp.score(changed), atol=1e-4)
+    is_right = model.outputs(images).logits.argmax(1).numpy() == labels
+    (row,) = result.ranking("stand-in: wrong predictions").itertuples()
+    assert row.auroc == pytest.approx(roc_auc_score(is_right, msp.score(images)))
+    assert "No OOD images were given" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("labels", [None, np.arange(40) % 3 + 1, np.arange(40) % 2])
+def test_wrong_predictions_stand_in_only_if_the_labels_are_the_networks(labels):
+    with pytest.warns(UserWarning, match="not labelled with the network's 3 classes"):
+        result = op.compare(tiny_model(), {"msp": op.MSP()}, test=(noise_images(40), labels))
+    assert len(result.table) == 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_sets_of_different_sizes_get_a_warning():
+    sets = {"test": noise_images(2), "ood": {"x": noise_images(2, side=24)}}
+    with pytest.warns(UserWarning, match=r"6 x 6 px but ood\['x'\] of 24 x 24 px"):
+        op.compare(tiny_model(), {"msp": op.MSP()}, **sets)
+    op.compare(tiny_model(size=6), {"msp": op.MSP()}, **sets)
+
+
+def test_a_file_that_is_no_image_is_named_before_the_training_images_are_read(tmp_path):
+    (tmp_path / "a.png").touch()
+    train = iter(noise_images(3))
+    with pytest.raises(ValueError, match="a.png cannot be read"):
+        op.compare(tiny_model(), {"knn": op.KNN()}, train=train, test=tmp_path)
+    assert len(list(train)) == 3
+
+
 @pytest.mark.parametrize(
     "change, message",
     [
@@ -125,6 +226,11 @@ def test_a_detector_that_works_in_place_cannot_change_anothers_scores():
         ({"detectors": [op.MSP()]}, "detectors must be a dict"),
         ({"detectors": {"a": op.MSP}}, r"detectors\['a'\] must be a Detector"),
         ({"detectors": {"a": op.KNN()}}, "KNN needs training images"),
+        ({"detectors": {"a": []}}, "or a list; got"),
+        ({"detectors": {"a": [op.MSP(), op.ODIN()]}}, "test images would flatter it"),
+        ({"validation": noise_images(2)}, r"the pair \(id_images, ood_images\)"),
+        ({"ood": None, "test": iter(noise_images(2))}, "cannot be a generator"),
+        ({"ood": None, "test": op.Outputs(logits=[[1, 2]])}, "Outputs with logits and labels"),
         ({"ood": noise_images(2)}, "ood must be a dict"),
         ({"ood": {"far": "no/such/folder"}}, r"ood\['far'\]: there is no folder"),
         (

@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from sklearn.metrics import roc_curve
 
 from oodpaper.report import score_plots
@@ -19,3 +20,16 @@ def test_a_histogram_shows_every_image_whatever_its_score(scores):
     figure = score_plots.histograms(by_detector, by_detector)
     figure.savefig(io.BytesIO())
     assert [bars.get_data().values.sum() for bars in figure.axes[0].patches] == [1] * 4
+
+
+@pytest.mark.parametrize("settings", [2, 8])
+def test_each_roc_curve_keeps_a_colour_of_its_own_whatever_its_rank(settings):
+    names = ["knn", "KNN", "msp", *(f"knn,k={k}" for k in range(settings))]
+
+    def colours(order):
+        scores = dict.fromkeys(order, np.arange(3.0))
+        lines = score_plots.roc_curves(scores, scores).axes[0].lines[1:]
+        return {name: to_hex(line.get_color()) for name, line in zip(order, lines, strict=True)}
+
+    assert colours(names) == colours(names[::-1])
+    assert len(set(colours(names).values())) == len(names)
