@@ -7,6 +7,7 @@ import shlex
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -63,18 +64,18 @@ class Folders:
         }
 
     def _check_apart(self) -> None:
-        """Calibrating on the test images is allowed: no training has seen them."""
-        unseen, ood = list(filter(None, [self.test, self.held_out])), list(self.ood.values())
-        groups = [[self.train] if self.train else [], unseen, ood, *([s] for s in self.validation)]
-        for index, firsts in enumerate(groups):
-            owners = {os.path.realpath(f): first for first in firsts for f in first.files}
-            for second in sum(groups[index + 1 :], []):
-                for file in second.files:
-                    if first := owners.get(os.path.realpath(file)):
-                        raise ValueError(
-                            f"{file} is in both {first.name} and {second.name}; give each its own "
-                            "images"
-                        )
+        """The calibration images may be among the other ID images that no training has seen."""
+        may_share = [{self.held_out, s} for s in (self.test, *self.validation[:1])]
+        given = [self.train, self.test, *self.validation, self.held_out, *self.ood.values()]
+        sets = list(filter(None, given))
+        files = {images: {os.path.realpath(f): f for f in images.files} for images in sets}
+        for first, second in combinations(sets, 2):
+            if first not in self.ood.values() and {first, second} not in may_share:
+                for shared in sorted(files[first].keys() & files[second].keys())[:1]:
+                    raise ValueError(
+                        f"{files[second][shared]} is in both {first.name} and {second.name}; give "
+                        "each its own images"
+                    )
 
 
 def choose_detectors(
