@@ -11,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from oodpaper.base.pixels import MOST_FED
+from oodpaper.base.storage import check_not_a_pointer
 
 # Phone cameras reach 200 megapixels, and pixel-shift cameras 400. Only a JPEG can be decoded small.
 _MOST_MEGAPIXELS, _MOST_IN_A_JPEG = 200, 500
@@ -103,6 +104,7 @@ def naming_failures(name: str) -> Iterator[None]:
     try:
         yield
     except _DECODING_ERRORS as error:
+        check_not_a_pointer(Path(name))
         raise ValueError(
             f"{name} cannot be read as an image ({error}); replace or remove it"
         ) from error

@@ -123,9 +123,9 @@ def read_arrays(path: Path, remedy: str) -> dict[str, np.ndarray]:
 
 def check_not_a_pointer(path: Path) -> None:
     """A clone made without Git LFS holds a few lines of text in place of each large file."""
-    with path.open("rb") as file:
-        if file.read(23) == b"version https://git-lfs":
-            raise ValueError(f"{path} is a Git LFS pointer, and not the file; run git lfs pull")
+    is_small = path.is_file() and path.stat().st_size < 1024
+    if is_small and path.read_bytes().startswith(b"version https://git-lfs"):
+        raise ValueError(f"{path} is a Git LFS pointer, and not the file; run git lfs pull")
 
 
 def digest(value: Any) -> str:

@@ -67,11 +67,12 @@ def compare(
 
     predictor, scorer = PredictedClass(), Scorer(model, list(fitted.values()))
     *inside, predicted = Scorer(model, [*fitted.values(), predictor]).score(test, "test", True)
+    # Read now: a DataLoader may shuffle anew at each pass.
+    labels = None if ood else test.labels if isinstance(test, Outputs) else test.labels()
     by_set = {n: scorer.score(s, f"ood[{n!r}]", progress=True) for n, s in outliers.items()}
     warn_of_other_sizes(pictures + [train] * isinstance(train, ImageSet))
     is_right = None
     if ood is None:
-        labels = test.labels if isinstance(test, Outputs) else test.labels()
         if (is_right := right_predictions(labels, predicted, predictor.classes)) is not None:
             by_set[MISTAKES] = [scores[~is_right] for scores in inside]  # type: ignore[assignment]
         elif not by_set:

@@ -101,6 +101,12 @@ def test_a_broken_image_is_named(name, kept, tmp_path):
         op.MSP().fit(tiny_model()).score(tmp_path)
 
 
+def test_a_git_lfs_pointer_is_called_one(tmp_path):
+    (tmp_path / "a.png").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    with pytest.raises(ValueError, match="a.png is a Git LFS pointer"):
+        read_image(tmp_path / "a.png")
+
+
 def test_a_nan_pixel_in_a_file_is_named(tmp_path):
     Image.fromarray(np.full((6, 6), np.nan, np.float32)).save(tmp_path / "a.tif")
     with pytest.raises(ValueError, match="a.tif .*floating-point pixels"):

@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 from sklearn.metrics import average_precision_score, roc_auc_score
+from torch.utils.data import DataLoader, TensorDataset
 
 import oodpaper as op
 from tests.tiny_classifier import as_pixels, labelled_images, noise_images, tiny_model, tiny_net
@@ -193,6 +194,18 @@ def test_the_stand_ins_are_what_their_names_say():
     (row,) = result.ranking("stand-in: wrong predictions").itertuples()
     assert row.auroc == pytest.approx(roc_auc_score(is_right, msp.score(images)))
     assert "No OOD images were given" in " ".join(repr(result).split())
+
+
+def test_a_loader_that_shuffles_keeps_each_label_with_its_prediction():
+    model, pixels = tiny_model(), as_pixels(noise_images(30))
+    labels = torch.arange(30) % 3
+    right = model.outputs(pixels).logits.argmax(1) == labels
+    generator = torch.Generator().manual_seed(0)
+    loader = DataLoader(TensorDataset(pixels, labels), 8, shuffle=True, generator=generator)
+    result = op.compare(model, {"msp": op.MSP()}, test=loader)
+    expected = result.detectors["msp"].score(pixels[~right])
+    found = result.ood_scores["msp"]["stand-in: wrong predictions"]
+    np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-5)
 
 
 @pytest.mark.parametrize("labels", [None, np.arange(40) % 3 + 1, np.arange(40) % 2])
