@@ -1,7 +1,7 @@
-"""The wrapper that turns any PyTorch classifier into a source of features and logits."""
+"""The wrapper that turns any classifier into a source of features and logits."""
 
-import hashlib
-import itertools
+import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,12 +12,15 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from oodpaper.base import probes, weights
 from oodpaper.base.checks import check_count
-from oodpaper.base.devices import full_precision
+from oodpaper.base.devices import full_precision, seeded
+from oodpaper.base.foreign import Foreign, as_network
+from oodpaper.base.heads import Reading, find_reading
 from oodpaper.base.images import Images, ImageSet
 from oodpaper.base.outputs import Outputs
 from oodpaper.base.pixels import ImageFormat
-from oodpaper.base.probes import run_and_read
+from oodpaper.base.probes import Taps, average, check_layers, evaluation_mode
 
 _BATCH_SIZE = 256
 _BATCH_PIXELS = 2**20  # 20 images of 224 px, whose gradient through a ViT-B takes about 3 GB
@@ -30,15 +33,17 @@ class Classifier:
 
     Args:
         net: Any module that maps N x C x H x W images to N x classes logits, or to something with
-            `.logits`. A softmax or sigmoid after its last linear layer is left out.
+            `.logits`; or a Keras 3 model, or a `.keras` or `.onnx` file. A softmax or sigmoid
+            after its head is left out.
         mean: Subtracted from the [0, 1] pixels: one number, or one per channel.
         std: What the result is divided by.
         layer: The name of the module whose output is the features, as in `net.named_modules()`.
             N x C x H x W maps are averaged over their positions, and N x tokens x D over the
             tokens. A map counts as N x H x W x C if only that has the image's proportions. By
-            default the features are the input of the last linear layer that runs.
+            default the features are the input of the head, the layer that makes the logits.
         size: A number scales each image's shorter side, and keeps the central square of that many
-            pixels. `(height, width)` stretches it instead. By default images keep their size.
+            pixels. `(height, width)` stretches it instead. By default images keep their size,
+            unless a Keras or ONNX model fixes it.
         crop: The share of each side that is kept: 0.875 scales to 256 px to keep 224.
         interpolation: "bilinear" or "bicubic".
         channels: 1 reads files as grey and 3 as RGB. By default it is the length of `mean`, or
@@ -48,7 +53,7 @@ class Classifier:
 
     def __init__(
         self,
-        net: nn.Module,
+        net: nn.Module | str | os.PathLike[str],
         mean: float | Sequence[float] = 0.0,
         std: float | Sequence[float] = 1.0,
         layer: str | None = None,
@@ -59,22 +64,8 @@ class Classifier:
         channels: int | None = None,
         batch_size: int | None = None,
     ) -> None:
-        if not isinstance(net, nn.Module):
-            raise TypeError(
-                f"net must be a torch.nn.Module; got {type(net).__name__}. For another framework, "
-                "pass its arrays as Outputs(features, logits)."
-            )
-        modules = {name: module for name, module in net.named_modules() if name}
-        if layer is not None and layer not in modules:
-            raise ValueError(
-                f"layer {layer!r} is not in the network, which has {', '.join(modules)}"
-            )
-        if layer is not None and isinstance(modules[layer], torch.jit.ScriptModule):
-            raise ValueError(
-                f"layer {layer!r} is TorchScript, which hides its outputs; pass the network as it "
-                "was before scripting"
-            )
-        self.net, self.layer = net, layer
+        self.net, self.layer = as_network(net), layer
+        check_layers(self.net, [] if layer is None else [layer])
         self.mean = torch.as_tensor(mean, dtype=torch.float64).reshape(-1, 1, 1).cpu()
         self.std = torch.as_tensor(std, dtype=torch.float64).reshape(-1, 1, 1).cpu()
         if not ((self.mean.abs() <= 1).all() and ((self.std > 0) & (self.std <= 1)).all()):
@@ -82,6 +73,14 @@ class Classifier:
                 "mean and std describe pixels in [0, 1], so neither exceeds 1 and std is above 0; "
                 f"got mean={mean}, std={std}. Divide 0-255 values by 255."
             )
+        if isinstance(self.net, Foreign):
+            size, channels = size or self.net.size, channels or self.net.channels  # type: ignore[assignment]
+            if self.net.takes_bytes and self.std.max() > 0.01:
+                warnings.warn(
+                    "The model seems to take pixels from 0 to 255, and gets them in [0, 1]. "
+                    "Set its `std` to 1/255, which is 0.00392157.",
+                    stacklevel=2,
+                )
         channels = self._guess_channels() if channels is None else channels
         self.form = ImageFormat(size, crop, interpolation, channels)
         self.batch_size = _BATCH_SIZE if batch_size is None else batch_size
@@ -89,21 +88,56 @@ class Classifier:
         self.chosen_batch_size = batch_size
         self._batch_pixels = _BATCH_PIXELS if batch_size is None else np.inf
         self._layout = torch.channels_last  # convolutions are faster in it
-        self._last_hash: tuple[list[Any], str] | None = None
+        self._fingerprint = weights.Fingerprint()
+        self._last_answer: tuple[list[Any], Tensor] | None = None
+        self._modules: list[nn.Module] = []
+        self._heads: list[nn.Module] = []
+        #: C x H x W of the last batch, and where that pass had its logits and features.
+        self.last_shape: tuple[int, ...] | None = None
+        self.last_reading: Reading | None = None
+        #: Set for a detector of format 1, whose fit and threshold rest on that release's reading.
+        self.reads_like_release_1 = False
 
-    def outputs(self, images: Images, name: str = "images") -> Outputs:
+    def outputs(self, images: Images, name: str = "images", taps: Taps | None = None) -> Outputs:
         """The features, logits and any labels of a set of images. Errors call the set `name`."""
         source = self.open(images, name)
-        batches: list[Outputs] = []
-        with self.exact_arithmetic(), torch.no_grad():
-            for start, pixels in self.batches(source, progress=True):
-                batch = self(pixels)
-                batch.check_finite(lambda row, start=start: source.describe(start + row))  # type: ignore[misc]
-                batches.append(Outputs(**batch.known()) if batches else batch)  # one head will do
-            return Outputs.concatenate(batches, source.labels())
 
-    def __call__(self, pixels: Tensor) -> Outputs:
+        def batches() -> Iterator[Outputs]:
+            for start, pixels in self.batches(source, progress=True):
+                batch = self(pixels, taps)
+                batch.check_finite(lambda row, start=start: source.describe(start + row))  # type: ignore[misc]
+                yield batch.but(parts=batch.parts | {"checksums": batch.checksums()})
+
+        with self.exact_arithmetic(), torch.no_grad():
+            outputs = Outputs.concatenate(batches())
+        return outputs.but(labels=source.labels(), fingerprint=self.quick_fingerprint())
+
+    def __call__(
+        self, pixels: Tensor, taps: Taps | None = None, reading: Reading | None = None
+    ) -> Outputs:
         """One differentiable pass in evaluation mode, on N x C x H x W pixels in [0, 1]."""
+        inputs = self.normalised(pixels)
+        features = {} if self.layer is None else {"features": (self.layer, average)}
+        try:
+            with evaluation_mode(self._all_modules()):
+                seen = probes.watch(self.net, inputs, self._heads, {**features, **(taps or {})})
+        except (RuntimeError, AssertionError) as error:
+            if self._layout == torch.channels_last and "view" in str(error):
+                self._layout = torch.contiguous_format  # the network flattens with .view()
+                return self(pixels, taps, reading)
+            remedy = "If it takes other images, set the model's `size` or `channels`."
+            if isinstance(error, torch.OutOfMemoryError):
+                remedy = "Lower the model's `batch_size`."
+            error.add_note(f"The network was given N x C x H x W = {tuple(inputs.shape)}. {remedy}")
+            raise
+        if reading is None:
+            reading = find_reading(seen, len(inputs), self.reads_like_release_1)
+            self.last_shape, self.last_reading = tuple(inputs.shape[1:]), reading
+        outputs = reading.apply(seen).but(inputs=inputs)
+        # A conversion that waited might happen under no_grad, and cut the graph.
+        return outputs.clone() if torch.is_grad_enabled() else outputs
+
+    def normalised(self, pixels: Tensor) -> Tensor:
         pixels = self.place(pixels)
         for name, values in [("mean", self.mean), ("std", self.std)]:
             if len(values) not in (1, pixels.shape[1]):
@@ -111,20 +145,11 @@ class Classifier:
                     f"{name} has {len(values)} values, but the images' channel count is "
                     f"{pixels.shape[1]}"
                 )
+        if torch.compiler.is_exporting():  # the runtime chooses its own layout
+            return ((pixels - self.mean.to(pixels)) / self.std.to(pixels)).to(self.dtype)
         # Spread over one image first: broadcasting along three channels is several times slower.
         mean, std = (torch.empty_like(pixels[:1]).copy_(part) for part in (self.mean, self.std))
-        inputs = ((pixels - mean) / std).to(self.dtype).contiguous(memory_format=self._layout)
-        try:
-            return run_and_read(self.net, inputs, self.layer)
-        except (RuntimeError, AssertionError) as error:
-            if self._layout == torch.channels_last and "view" in str(error):
-                self._layout = torch.contiguous_format  # the network flattens with .view()
-                return self(pixels)
-            remedy = "If it takes other images, set the model's `size` or `channels`."
-            if isinstance(error, torch.OutOfMemoryError):
-                remedy = "Lower the model's `batch_size`."
-            error.add_note(f"The network was given N x C x H x W = {tuple(inputs.shape)}. {remedy}")
-            raise
+        return (pixels - mean).div_(std).to(self.dtype).contiguous(memory_format=self._layout)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -135,7 +160,8 @@ class Classifier:
 
     def batches(self, source: ImageSet, progress: bool) -> Iterator[tuple[int, Tensor]]:
         """Each batch of pixels, after the index of its first image."""
-        start, hidden = 0, None if progress else True  # None hides it unless on a terminal
+        start = 0
+        hidden = None if progress and source.count != 1 else True  # None: unless on a terminal
         with tqdm(
             desc=source.name, total=source.count, delay=2, leave=False, disable=hidden
         ) as bar:
@@ -151,9 +177,13 @@ class Classifier:
 
     @contextmanager
     def exact_arithmetic(self) -> Iterator[None]:
-        """Set the caller's autocast and inference mode aside, so that no score depends on them."""
-        autocast_off = torch.autocast(self._a_weight().device.type, enabled=False)
-        with torch.inference_mode(False), autocast_off, full_precision():
+        """Set aside the caller's autocast, inference and training modes, which change scores."""
+        with (
+            evaluation_mode(self._all_modules()),
+            torch.inference_mode(False),
+            torch.autocast(self._a_weight().device.type, enabled=False),
+            full_precision(),
+        ):
             yield
 
     def settings(self) -> dict[str, Any]:
@@ -162,37 +192,57 @@ class Classifier:
         return {"mean": mean, "std": std, "layer": self.layer, **asdict(self.form)}
 
     def fingerprint(self) -> str:
-        """A hash of the weights. It leaves out their names, which wrappers and compiling change."""
-        digest = hashlib.sha256()
-        for tensor in self._tensors():
-            digest.update(_bytes(tensor))
-        self._last_hash = self._glance(), digest.hexdigest()[:16]
-        return self._last_hash[1]
+        """A hash of the parameters and buffers."""
+        return self._fingerprint(self._all_modules())
 
     def quick_fingerprint(self) -> str:
         """The last hash, unless a glance at the weights shows that they have changed since."""
-        if self._last_hash and self._last_hash[0] == self._glance():
-            return self._last_hash[1]
-        return self.fingerprint()
+        return self._fingerprint(self._all_modules(), quick=True)
 
-    def _glance(self) -> list[Any]:
-        """Each tensor's count of edits, and its first row: fused optimisers count no edit."""
-        return [
-            (t.is_inference() or t._version, bytes(_bytes(t.detach()[:1] if t.ndim > 1 else t)))
-            for t in self._tensors()
-        ]
+    def answer(self, shape: Sequence[int], quick: bool = False) -> Tensor:
+        """The logits for one fixed image, which show whatever else decides them.
 
-    def _tensors(self) -> Iterator[Tensor]:
-        return itertools.chain(self.net.parameters(), self.net.buffers())
+        `quick` gives the last answer, unless a glance shows that something loose has changed.
+        """
+        marks = [*shape, self._fingerprint.last, *weights.loose_marks(self._all_modules())]
+        if not (quick and self._last_answer and self._last_answer[0] == marks):
+            with self.exact_arithmetic(), torch.no_grad(), seeded(0, self._a_weight().device):
+                self._last_answer = marks, self(pattern(shape)).logits
+        return self._last_answer[1]
+
+    def matches(
+        self, fingerprint: str | None, answer: tuple[Sequence[int], Tensor] | None, quick: bool
+    ) -> bool:
+        """Whether the network has this hash and, but for rounding, gives this answer."""
+        if fingerprint not in (None, self._fingerprint(self._all_modules(), quick)):
+            return False
+        if answer is None or (found := self.answer(answer[0], quick)) is answer[1]:
+            return True
+        rounding = max(1e-3, 8 * torch.finfo(self.dtype).eps) * answer[1].abs().nan_to_num().max()
+        is_alike = found.shape == answer[1].shape
+        return is_alike and torch.allclose(found, answer[1], 0, float(rounding), equal_nan=True)
+
+    def _all_modules(self) -> list[nn.Module]:
+        """It also notes which may be the head, whenever they have changed."""
+        if (modules := probes.modules_of(self.net)) != self._modules:
+            self._modules, self._heads = modules, probes.possible_heads(self.net)
+        return modules
 
     def _a_weight(self) -> Tensor:
-        return next((t for t in self._tensors() if t.is_floating_point()), torch.empty(0))
+        """The first matrix or kernel: a scalar or a normalisation may be in another precision."""
+        for weight in self.net.parameters():
+            if weight.is_floating_point() and weight.ndim > 1 and len(weight) > 1:
+                return weight
+        floats = filter(Tensor.is_floating_point, weights.tensors(self._all_modules()))
+        return next(floats, torch.empty(0))
 
     def _guess_channels(self) -> int:
         if (given := max(len(self.mean), len(self.std))) > 1:
             return given
-        return next((m.in_channels for m in self.net.modules() if isinstance(m, nn.Conv2d)), 3)
+        takes = [m.in_channels for m in self.net.modules() if isinstance(m, nn.Conv2d)] or [3]
+        return 3 if 3 in takes and takes[0] > 4 else takes[0]  # a stem may be defined last
 
 
-def _bytes(tensor: Tensor) -> memoryview:
-    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+def pattern(shape: Sequence[int]) -> Tensor:
+    """A batch of one C x H x W image, the same on every machine."""
+    return (torch.arange(int(np.prod(shape))).square() % 251 / 250).reshape(1, *shape)

@@ -51,11 +51,11 @@ class ImageFormat:
         ):
             raise ValueError(f"{found}, with its channels on the wrong axis: pass {FORMS}")
         if is_bytes:
-            return self._resized(images) / 255
+            return self.resized(images) / 255
         _check_range(images, describe)
-        return self._resized(images)
+        return self.resized(images)
 
-    def _resized(self, images: Tensor) -> Tensor:
+    def resized(self, images: Tensor) -> Tensor:
         """As torchvision's `Resize`, then `CenterCrop`."""
         if self.size is None:
             return images

@@ -1,80 +1,139 @@
-"""Watching one pass of a network that is not ours, and finding its features, logits and head."""
+"""Watching one pass of a network that is not ours: its layers' maps, and its possible heads."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from oodpaper.base.outputs import Outputs, check_logits
+from oodpaper.base.outputs import at_least_float32
+
+#: For each key of the result, a layer's name and what reduces its N x C x positions map.
+Taps = Mapping[Any, tuple[str, Callable[[Tensor], Any]]]
 
 
-def run_and_read(net: nn.Module, inputs: Tensor, layer: str | None) -> Outputs:
-    """One differentiable pass in evaluation mode, which leaves no hook or mode behind."""
-    seen: dict[str, Any] = {}
+class Call(NamedTuple):
+    """What a module that may be the head was given, and what it made."""
 
-    def after_linear(module: nn.Module, given: tuple, named: dict, output: Tensor) -> None:
-        seen.update(linear=module, before=[*given, *named.values()][0], after=output)
+    module: nn.Module
+    given: Tensor
+    made: Tensor
 
-    def after_layer(module: nn.Module, given: tuple, output: Any) -> None:
-        pooled = _pooled(_first(output), inputs.shape[2], inputs.shape[3])
-        seen.update(layer=pooled.clone())  # an in-place ReLU may follow
+
+class Pass(NamedTuple):
+    result: Any
+    calls: list[Call]  # in the order that they ended
+    reduced: dict[Any, Tensor]
+
+
+def watch(net: nn.Module, inputs: Tensor, heads: Iterable[nn.Module], taps: Taps) -> Pass:
+    """One differentiable pass, which leaves no hook behind. `heads` are the `possible_heads`."""
+    calls: list[Call] = []
+    reduced: dict[Any, Tensor] = {}
+
+    def after_head(module: nn.Module, given: tuple, named: dict, made: Any) -> None:
+        first = next(iter([*given, *named.values()]), None)
+        if not (isinstance(first, Tensor) and isinstance(made := _first(made), Tensor)):
+            return
+        if is_vector(first) or isinstance(module, nn.Linear):
+            if calls and not is_vector(calls[-1].given):
+                calls.pop()  # a transformer's tokens would fill the memory
+            calls.append(Call(module, first, made))
+
+    def after_layer(key: Any, module: nn.Module, given: tuple, made: Any) -> None:
+        name, reduce = taps[key]
+        maps = _channels_first(_first(made), name, module, inputs, net)
+        reduced[key] = torch.as_tensor(reduce(maps.clone()))  # an in-place ReLU may follow
 
     with ExitStack() as undo:
-        undo.enter_context(_evaluation_mode(net))
-        if "torch._dynamo" in sys.modules:  # else nothing is compiled, and importing it is slow
+        if "torch._dynamo" in sys.modules and not torch.compiler.is_exporting():
             undo.enter_context(torch.compiler.set_stance("force_eager"))  # or hooks are skipped
-        for name, module in net.named_modules():
-            if name == layer:
-                undo.enter_context(module.register_forward_hook(after_layer))
-            if isinstance(module, nn.Linear):
-                undo.enter_context(module.register_forward_hook(after_linear, with_kwargs=True))
+        layers = named_layers(net) if taps else {}
+        for key, (name, _) in taps.items():
+            undo.enter_context(layers[name].register_forward_hook(partial(after_layer, key)))
+        for module in heads:
+            undo.enter_context(module.register_forward_hook(after_head, with_kwargs=True))
         # A hook would see only one GPU's share of the batch.
         is_parallel = isinstance(net, nn.DataParallel | nn.parallel.DistributedDataParallel)
         result = (net.get_submodule("module") if is_parallel else net)(inputs)
 
-    logits = _logits(result, seen.get("after"), len(inputs))
-    linear_input = _per_image(seen["before"]) if "before" in seen else None
-    if layer is not None and "layer" not in seen:
-        raise ValueError(f"the module {layer!r} did not run; choose another `layer`")
-    features = linear_input if layer is None else seen["layer"]
-    if features is None:
-        return Outputs(logits=_copy(logits))
-    if features.ndim != 2 or len(features) != len(inputs):
-        raise ValueError(
-            f"the features have shape {tuple(features.shape)} for {len(inputs)} images; name a "
-            "`layer` whose output has a row per image"
-        )
-    head = None
-    if linear_input is not None and _same(seen["after"], logits) and _same(linear_input, features):
-        linear = seen["linear"]
-        head = [None if p is None else _copy(p.detach()) for p in (linear.weight, linear.bias)]
-    return Outputs(_copy(features), _copy(logits), head=head)
+    for key, (name, _) in taps.items():
+        if key not in reduced:
+            raise ValueError(f"the module {name!r} did not run; choose another `layer`")
+        if reduced[key].shape[:1] != inputs.shape[:1]:
+            raise ValueError(
+                f"the layer {name!r} is reduced to the shape {tuple(reduced[key].shape)} for "
+                f"{len(inputs)} images; it must have a row per image"
+            )
+    return Pass(result, calls, reduced)
 
 
-def _logits(result: Any, last_linear: Tensor | None, images: int) -> Tensor:
-    logits = result.get("logits") if isinstance(result, Mapping) else result
-    logits = _first(getattr(result, "logits", logits))
-    if (
-        not isinstance(logits, Tensor)
-        or logits.shape[:1] != (images,)
-        or logits.shape[2:].numel() > 1
-    ):
-        found = (
-            f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(result).__name__
-        )
-        raise ValueError(f"the network must return {images} x classes logits; got {found}")
-    if logits is last_linear and logits.ndim == 2:
-        return logits
-    logits = logits.reshape(images, -1)
-    if last_linear is not None and last_linear.shape == logits.shape:
-        squashed = last_linear.softmax(1), last_linear.log_softmax(1), last_linear.sigmoid()
-        if any(_same(logits, values) for values in squashed):
-            return last_linear
-    check_logits(logits, "the network's outputs")
-    return logits
+def named_layers(net: nn.Module) -> dict[str, nn.Module]:
+    """A network from another framework lists its own."""
+    return vars(net).get("foreign_layers") or dict(net.named_modules())
+
+
+def modules_of(net: nn.Module) -> list[nn.Module]:
+    """`net.modules()`, whose nested generators take long enough to show on one image."""
+    found: dict[int, nn.Module] = {}
+    waiting: list[nn.Module | None] = [net]
+    while waiting:
+        if (module := waiting.pop()) is not None and id(module) not in found:
+            found[id(module)] = module
+            waiting += reversed(module._modules.values())
+    return list(found.values())
+
+
+def possible_heads(net: nn.Module) -> list[nn.Module]:
+    return list(filter(_may_be_head, named_layers(net).values()))
+
+
+def check_layers(net: nn.Module, names: Iterable[str]) -> None:
+    for name in names:
+        layers = named_layers(net)
+        if not name or name not in layers:
+            known = ", ".join(filter(None, layers))
+            raise ValueError(f"layer {name!r} is not in the network, which has {known}")
+        if isinstance(layers[name], torch.jit.ScriptModule):
+            raise ValueError(
+                f"layer {name!r} is TorchScript, which hides its outputs; pass the network as it "
+                "was before scripting"
+            )
+
+
+def average(maps: Tensor) -> Tensor:
+    return maps.flatten(2).mean(dim=2) if maps.ndim > 2 else maps
+
+
+def is_vector(values: Tensor) -> bool:
+    """Whether each image has one vector, perhaps as a 1 x 1 map."""
+    return values.ndim >= 2 and all(side == 1 for side in values.shape[2:])
+
+
+@contextmanager
+def evaluation_mode(modules: Iterable[nn.Module]) -> Iterator[None]:
+    training = [module for module in modules if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def _may_be_head(module: nn.Module) -> bool:
+    """Linear layers of any kind, 1 x 1 convolutions, and whatever else owns a matrix."""
+    state = vars(module)
+    if isinstance(module, torch.jit.ScriptModule):
+        return False
+    if "in_features" in state or "units" in state:  # the second is Keras's
+        return True
+    weights = filter(lambda weight: weight is not None, module._parameters.values())
+    return any(map(is_vector, weights))  # type: ignore[arg-type]
 
 
 def _first(output: Any) -> Any:
@@ -84,12 +143,16 @@ def _first(output: Any) -> Any:
     return output[0] if isinstance(output, tuple | list) and output else output
 
 
-def _pooled(features: Tensor, height: int, width: int) -> Tensor:
-    if features.ndim == 4 and _has_channels_last(features, height, width):
-        features = features.permute(0, 3, 1, 2)
-    if features.ndim == 3:  # N x tokens x D
-        return features.mean(dim=1)
-    return features.flatten(2).mean(dim=2) if features.ndim > 3 else features
+def _channels_first(maps: Any, name: str, layer: nn.Module, inputs: Tensor, net: Any) -> Tensor:
+    if not isinstance(maps, Tensor) or maps.ndim < 2:
+        raise ValueError(f"the layer {name!r} must give a tensor with a row per image")
+    if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.BatchNorm1d | nn.BatchNorm2d):
+        are_last = False
+    elif "has_channels_last" in vars(net):
+        are_last = net.has_channels_last
+    else:  # three axes are N x tokens x D
+        are_last = maps.ndim == 3 or maps.ndim == 4 and _has_channels_last(maps, *inputs.shape[2:])
+    return at_least_float32(maps).movedim(-1 if are_last else 1, 1)
 
 
 def _has_channels_last(maps: Tensor, height: int, width: int) -> bool:
@@ -100,31 +163,3 @@ def _has_channels_last(maps: Tensor, height: int, width: int) -> bool:
     fits = abs(first * width - second * height) < max(height, width)  # but for rounding
     # Unpadded convolutions change an oblong's proportions, so the usual reading gets a margin.
     return fits and second != third and not 0.5 < second * width / (third * height) < 2
-
-
-def _per_image(linear_input: Tensor) -> Tensor:
-    """A linear layer reads the last axis, so any axes between are positions."""
-    return linear_input.flatten(1, -2).mean(dim=1) if linear_input.ndim > 2 else linear_input
-
-
-def _same(first: Tensor, second: Tensor) -> bool:
-    if first is second or first.numel() != second.numel():
-        return first is second
-    rounding = max(1e-5, 2 * torch.finfo(first.dtype).eps)
-    return torch.allclose(first.flatten(), second.flatten().to(first), rounding, atol=1e-7)
-
-
-def _copy(tensor: Tensor) -> Tensor:
-    return tensor.cpu().to(torch.float64, copy=True)
-
-
-@contextmanager
-def _evaluation_mode(net: nn.Module) -> Iterator[None]:
-    training = [module for module in net.modules() if module.training]
-    for module in training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True

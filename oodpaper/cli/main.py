@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from oodpaper.base.downloads import giving_up_once
-from oodpaper.cli import book, doctor, own_model, study
+from oodpaper.cli import book, deploying, doctor, own_model, study
 from oodpaper.version import __version__
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     study.add_commands(commands)
     book.add_commands(commands)
     own_model.add_commands(commands)
+    deploying.add_commands(commands)
     doctor.add_commands(commands)
     options = parser.parse_args(arguments)
     try:

@@ -16,7 +16,8 @@ from oodpaper.base.images import Images
 from oodpaper.base.metrics import auroc
 from oodpaper.base.outputs import Outputs, check_same_widths
 from oodpaper.methods.detectors.base import Detector
-from oodpaper.methods.scoring import Scorer, check_model, fit_to_images, open_input
+from oodpaper.methods.fitting import fit_to_images
+from oodpaper.methods.scoring import Scorer, check_model, open_input
 
 _METRICS = {
     "auroc": intervals.auroc,

@@ -4,6 +4,7 @@ Loading runs no code from the file. It builds only the package's own detectors a
 that the caller passes.
 """
 
+import copy
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -11,23 +12,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from oodpaper.base.classifier import Classifier
+from oodpaper.base.foreign import as_network
 from oodpaper.base.outputs import Head, Outputs
 from oodpaper.base.storage import DamagedFileError
 from oodpaper.methods.calibration import Calibration
-from oodpaper.methods.detectors.base import Detector
+from oodpaper.methods.detectors import KNN, Detector, NNGuide
 from oodpaper.methods.saving import FORMAT, SEQUENCES, class_name
-from oodpaper.methods.scoring import check_model
 
 _REMEDY = "Pass a file that Detector.save wrote."
 
 
 def load_detector(
     path: str | os.PathLike[str],
-    model: Classifier | nn.Module | None = None,
+    model: Classifier | nn.Module | str | os.PathLike[str] | None = None,
     detector_class: type[Detector] | Sequence[type[Detector]] = (),
 ) -> Detector:
     """Read what `Detector.save` wrote.
@@ -53,29 +55,30 @@ def load_detector(
         raise DamagedFileError(path, f"it has format {header['format']}", "Upgrade oodpaper.")
     given = detector_class if isinstance(detector_class, Sequence) else [detector_class]
     classes = {class_name(kind): kind for kind in [*_built_in(Detector), *given]}
+    model = model if isinstance(model, Classifier | None) else as_network(model)
     try:
-        return _decode(
-            header["detector"], tensors, classes, _matching(model, header["model"], path)
-        )
+        bound = _matching(model, header["model"], path)
+        if bound and header.get("reads_like_release_1", True) != bound.reads_like_release_1:
+            bound = copy.copy(bound)
+            bound.reads_like_release_1 = not bound.reads_like_release_1
+        detector = _decode(header["detector"], tensors, classes, bound)
     except (KeyError, TypeError, AttributeError) as error:
         raise DamagedFileError(path, repr(error), _REMEDY) from error
+    if bound and not bound.matches(header["model"]["weights"], detector.model_answer, quick=False):
+        raise ValueError(
+            f"{path} was fitted to a network with other weights or other outputs; load the one "
+            "that it was fitted to, in the same precision, or fit the detector again"
+        )
+    return detector
 
 
-def _matching(
-    model: Classifier | nn.Module | None, saved: dict[str, Any] | None, path: Path
-) -> Classifier | None:
+def _matching(model: Any, saved: dict[str, Any] | None, path: Path) -> Classifier | None:
     if model is None:
         return None
     if saved is None:
         raise ValueError(f"{path} was fitted to arrays, so no model can be checked; pass none")
-    if isinstance(model, nn.Module):
-        model = Classifier(model, **saved["settings"])
-    check_model(model)
-    if model.fingerprint() != saved["weights"]:
-        raise ValueError(
-            f"{path} was fitted to a network with other weights; load the weights that it was "
-            "fitted to, in the same precision, or fit the detector again"
-        )
+    if not isinstance(model, Classifier):
+        return Classifier(model, **saved["settings"])
     expected = Classifier(model.net, **saved["settings"]).settings()
     for name, value in model.settings().items():
         is_scale = name in ("mean", "std")  # which may have been through float32
@@ -104,6 +107,9 @@ def _decode(
             raise ValueError(f"the file holds a detector of the class {name}; {remedy}")
         detector = object.__new__(classes[name])
         vars(detector).update({attribute: inner(item) for attribute, item in state.items()})
+        if isinstance(detector, KNN | NNGuide) and "bank" in state and "scales" not in state:
+            detector.scales = torch.ones_like(detector.bank[:, 0])  # format 1 held the rows scaled
+            vars(detector).setdefault("top_energy", 1.0)
         return detector
     readers = {
         "model": lambda: model,

@@ -17,7 +17,7 @@ from oodpaper.methods.calibration import Calibration
 from oodpaper.methods.scorable import Scorable
 from oodpaper.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 SEQUENCES = {"list": list, "tuple": tuple, "set": set}
 
 
@@ -28,6 +28,7 @@ def save_detector(detector: Scorable, path: str | os.PathLike[str]) -> None:
         "format": FORMAT,
         "version": __version__,
         "model": model and {"weights": model.fingerprint(), "settings": model.settings()},
+        "reads_like_release_1": bool(model and model.reads_like_release_1),
         "detector": _encode(detector, type(detector).__name__, tensors, model),
     }
     content = safetensors.torch.save(tensors, {"oodpaper": json.dumps(header)})

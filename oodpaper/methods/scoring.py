@@ -1,4 +1,4 @@
-"""Fitting and scoring many detectors in shared passes over the network.
+"""Scoring with many detectors in shared passes over the network.
 
 The input steps of ODIN (Eq. 8) and Mahalanobis (Eq. 12) are one operation: move the image by
 epsilon along the sign of the gradient of the detector's own score, then score it again. It is
@@ -6,8 +6,7 @@ done here, so any detector written in torch gets it by setting `epsilon`.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -17,8 +16,7 @@ from oodpaper.base.checks import check_number
 from oodpaper.base.classifier import Classifier
 from oodpaper.base.images import Images, ImageSet
 from oodpaper.base.outputs import Outputs, check_same_widths
-from oodpaper.methods.calibration import Calibration
-from oodpaper.methods.scorable import Scorable
+from oodpaper.methods.scorable import Scorable, alike_but_for_epsilon, taps_of
 
 _ROWS = 256  # of ready-made outputs, per call of a detector
 
@@ -27,6 +25,8 @@ def open_input(model: Classifier | None, data: Images | Outputs, name: str) -> I
     """Check a caller's argument as far as is possible without running the network."""
     if isinstance(data, Outputs):
         data.check(name)
+        if model:
+            _warn_if_stale(data, model.quick_fingerprint, name)
         return data.detach()
     if model is None:
         raise ValueError(
@@ -34,6 +34,14 @@ def open_input(model: Classifier | None, data: Images | Outputs, name: str) -> I
             f"got {type(data).__name__}"
         )
     return model.open(data, name)
+
+
+def _warn_if_stale(outputs: Outputs, fingerprint: Callable[[], str | None], name: str) -> None:
+    if outputs.fingerprint and fingerprint() not in (None, outputs.fingerprint):
+        warnings.warn(
+            f"{name} are the Outputs of other weights than the detector's; make them again.",
+            stacklevel=4,
+        )
 
 
 def check_model(model: object) -> None:
@@ -44,77 +52,10 @@ def check_model(model: object) -> None:
         )
 
 
-def fit_to_images(
-    detectors: Sequence[Scorable], model: Classifier | None, train: Images | Outputs | None
-) -> None:
-    """Fit each detector in place, from at most one pass over the training images."""
-    check_model(model)
-    outputs: ImageSet | Outputs | None = None
-    if train is not None and any(detector.needs_training_data for detector in detectors):
-        source = open_input(model, train, "train")
-        outputs = source
-        if model and isinstance(source, ImageSet):
-            outputs = model.outputs(source)
-            if model.layer is None and outputs.head is None and "features" in outputs.known():
-                warnings.warn(
-                    "The features are the input of the network's last linear layer, but its output "
-                    "is not the logits. If that is an inner layer, set the model's `layer`.",
-                    stacklevel=3,
-                )
-    if isinstance(outputs, Outputs):
-        _warn_of_missing_classes(outputs)
-    fit_to_outputs(detectors, model, outputs)  # type: ignore[arg-type]
-    fingerprint = model.fingerprint() if model else None
-    widths = outputs.widths() if isinstance(outputs, Outputs) else None
-    for detector in detectors:
-        detector.model_fingerprint, detector.train_widths = fingerprint, widths
-
-
-def _warn_of_missing_classes(train: Outputs) -> None:
-    if train.labels is None or "logits" not in train.known():
-        return
-    if (found := len(train.labels.unique())) < (known := train.logits.shape[1]):
-        warnings.warn(
-            f"The training images have {found} of the network's {known} classes. To a detector "
-            "that learns from them, images of the others will look OOD.",
-            stacklevel=4,
-        )
-
-
-@torch.inference_mode(False)  # what is fitted may later take part in a gradient
-@torch.no_grad()
-@torch.autocast("cpu", enabled=False)
-def fit_to_outputs(
-    detectors: Iterable[Scorable], model: Classifier | None, train: Outputs | None
-) -> None:
-    """Fit each detector in place. Those that differ only in epsilon share one fit."""
-    for first, *others in alike_but_for_epsilon(detectors):
-        if first.needs_training_data:
-            if train is None:
-                raise ValueError(f"{type(first).__name__} needs training images: pass `train`")
-            shared = _safe_to_share(train, first)
-            with torch.set_grad_enabled(shared is not train):  # a user's may train something
-                first.fit_outputs(shared)
-        _check_reserved_names(first)
-        first.model, first.is_fitted = model, True
-        for detector in [first, *others]:
-            vars(detector).update(_shared_state(first), calibration=None)
-
-
-def _check_reserved_names(detector: Scorable) -> None:
-    """A fit sets these, and would overwrite a subclass's own `self.model = PCA()`."""
-    for name, kind in [("model", Classifier), ("calibration", Calibration)]:
-        if not isinstance(getattr(detector, name), kind | None):
-            raise ValueError(
-                f"{type(detector).__name__} sets self.{name}, a name that Detector uses itself; "
-                "give yours another"
-            )
-
-
 @torch.no_grad()
 def score_outputs(detector: Scorable, batch: Outputs) -> np.ndarray:
     """The detector's scores, as one float64 per image."""
-    result = detector.score_outputs(_safe_to_share(batch, detector))
+    result = detector.score_outputs(detector.view_of(batch))
     scores = np.array(
         result.cpu().double().numpy() if isinstance(result, Tensor) else result, float
     )
@@ -173,7 +114,10 @@ class Scorer:
             )
         for detector in self.detectors:
             check_same_widths({"train": detector.train_widths or {}, name: outputs.widths()})
-        for batch in outputs.batches(_ROWS):
+            if self.model is None:
+                _warn_if_stale(outputs, lambda d=detector: d.model_fingerprint, name)  # type: ignore[misc]
+        for batch in outputs.but(labels=None).batches(_ROWS):
+            batch = batch.but(memory={})
             yield np.stack([score_outputs(detector, batch) for detector in self.detectors])
 
     def _from_images(self, source: ImageSet, progress: bool) -> Iterator[np.ndarray]:
@@ -190,21 +134,24 @@ class Scorer:
     def _score_batch(
         self, model: Classifier, pixels: Tensor, describe: Callable[[int], str]
     ) -> np.ndarray:
-        pixels = model.place(pixels).clone().requires_grad_(bool(self.stepping_groups))
+        pixels = model.place(pixels)
+        if self.stepping_groups:
+            pixels = pixels.clone().requires_grad_()
+        still = [detector for detector in self.detectors if not detector.epsilon]
         with torch.set_grad_enabled(pixels.requires_grad):
-            clean = model(pixels)
+            clean = model(pixels, taps_of([*still, *(group[0] for group in self.stepping_groups)]))
             clean.check_finite(describe)
             directions = [
                 _uphill(group[0], clean, pixels, model.dtype, describe)
                 for group in self.stepping_groups
             ]
-        clean = clean.detach()
-        scores = {id(d): score_outputs(d, clean) for d in self.detectors if not d.epsilon}
+        clean = clean.detach().but(memory={})
+        scores = {id(detector): score_outputs(detector, clean) for detector in still}
         with torch.no_grad():
             for group, direction in zip(self.stepping_groups, directions, strict=True):
                 step = direction * self.step_scale.to(direction)
                 for detector in group:
-                    moved = model(pixels.add(step, alpha=detector.epsilon))
+                    moved = model(pixels.add(step, alpha=detector.epsilon), taps_of([detector]))
                     scores[id(detector)] = score_outputs(detector, moved)
         return np.stack([scores[id(detector)] for detector in self.detectors])
 
@@ -219,10 +166,11 @@ def _uphill(
     """The sign of the score's gradient. Zero counts as negative, as in ODIN's own code."""
     remedy = (
         f"{type(detector).__name__} has epsilon={detector.epsilon}, which needs a gradient: "
-        "write score_outputs in torch and keep no_grad out of the network, or set epsilon to 0"
+        "write score_outputs in torch and keep no_grad out of the network, or set epsilon to 0. "
+        "An ONNX model has no gradient."
     )
     try:
-        scores = detector.score_outputs(_safe_to_share(clean, detector))
+        scores = detector.score_outputs(detector.view_of(clean))
     except RuntimeError as error:
         if "requires grad" in str(error):  # NumPy was handed a tensor
             raise ValueError(remedy) from error
@@ -249,40 +197,11 @@ def _steepness(scores: Tensor, outputs: Outputs) -> Tensor:
 
     Otherwise Mahalanobis's gradient can overflow float16, and ODIN's can round to 0.
     """
-    parts = [part for part in outputs.known().values() if part.requires_grad]
+    parts = [part for part in outputs.parts.values() if part.requires_grad]
     if not parts:
         return torch.ones(())
     slopes = torch.autograd.grad(scores.sum(), parts, retain_graph=True, materialize_grads=True)
-    largest = torch.cat(slopes, dim=1).abs().amax(dim=1)
+    largest = (
+        torch.cat([slope.reshape(len(slope), -1) for slope in slopes], dim=1).abs().amax(dim=1)
+    )
     return largest.where(largest > 0, 1)
-
-
-def _safe_to_share(outputs: Outputs, detector: Scorable) -> Outputs:
-    """A user's detector gets a copy, so that working in place cannot change another's scores."""
-    return outputs if type(detector).__module__.startswith("oodpaper.") else outputs.clone()
-
-
-def alike_but_for_epsilon(detectors: Iterable[Scorable]) -> list[list[Scorable]]:
-    """Group detectors of one class and one state, which therefore have one score function."""
-    groups: list[list[Scorable]] = []
-    for detector in detectors:
-        group = next((group for group in groups if _alike(group[0], detector)), None)
-        if group is None:
-            groups.append([detector])
-        else:
-            group.append(detector)
-    return groups
-
-
-def _alike(first: Scorable, second: Scorable) -> bool:
-    a, b = _shared_state(first), _shared_state(second)
-    same_kind = type(first) is type(second) and a.keys() == b.keys()
-    return same_kind and all(_equal(a[name], b[name]) for name in a)
-
-
-def _equal(a: Any, b: Any) -> bool:
-    return a is b or (np.isscalar(a) and np.isscalar(b) and bool(a == b))
-
-
-def _shared_state(detector: Scorable) -> dict[str, Any]:
-    return {k: value for k, value in vars(detector).items() if k not in ("epsilon", "calibration")}

@@ -15,7 +15,8 @@ from oodpaper.base.devices import full_precision
 from oodpaper.base.outputs import Outputs
 from oodpaper.base.storage import RECOMPUTE, digest, read_arrays, write_arrays
 from oodpaper.methods.detectors import Detector
-from oodpaper.methods.scoring import Scorer, fit_to_outputs, score_outputs
+from oodpaper.methods.fitting import fit_to_outputs
+from oodpaper.methods.scoring import Scorer, score_outputs
 from oodpaper.study import runs
 from oodpaper.study.labels import is_built_in, label
 from oodpaper.study.runs import Run

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from oodpaper.methods.detectors import KNN, POD, Combined, Detector, NNGuide
-from oodpaper.methods.scoring import alike_but_for_epsilon
+from oodpaper.methods.scorable import alike_but_for_epsilon
 
 _GRADIENT_PASSES = 2  # an input gradient takes about as long as this many forward passes
 _NO_SEARCH = 1000  # the other detectors, fit included, take about as long as a search of this many

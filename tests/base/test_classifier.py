@@ -251,7 +251,7 @@ def test_a_channel_count_that_has_the_images_proportions_by_chance_changes_nothi
 @pytest.mark.filterwarnings("error")
 def test_features_from_a_linear_layer_that_is_not_the_head_get_a_warning():
     net = Around(after=lambda x: x @ torch.eye(3, 2))  # a head that is no nn.Linear
-    with pytest.warns(UserWarning, match="its output is not the logits"):
+    with pytest.warns(UserWarning, match="no weight and bias turn them into the logits"):
         op.KNN().fit(tiny_model(net), IMAGES)
     op.KNN().fit(tiny_model(net, layer="net"), IMAGES)
     op.KNN().fit(tiny_model(), IMAGES)

@@ -12,15 +12,17 @@ import torch
 from oodpaper.base.devices import describe_device
 from tests.benchmarks import training
 
-PAGE = Path(__file__).parents[2] / "book" / "guide" / "_speed_table.md"
+GUIDE = Path(__file__).parents[2] / "book" / "guide"
 BENCHMARKS = {
     # Imported when they run: a machine lent for its GPU may lack pytorch-ood.
     "grid": lambda: import_module("tests.benchmarks.grid").measure(),
     "one-pass": lambda: import_module("tests.benchmarks.one_pass").measure(),
+    "large": lambda: import_module("tests.benchmarks.large").measure(),
     "training": lambda: [training.on_two_cores()],
     "gpu": lambda: [training.on_a_gpu()],
     "folder": lambda: import_module("tests.benchmarks.folder").measure(),
 }
+TABLES = {"scoring": ["grid", "one-pass", "large"], "training": ["training", "gpu", "folder"]}
 
 
 def table(names):
@@ -39,15 +41,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
-    choice.add_argument("--save", action="store_true", help="replace the book's table")
+    choice.add_argument("--save", choices=TABLES, help="replace one of the book's tables")
     options = parser.parse_args()
     torch.set_num_threads(training.CORES)
     lines = []
-    for line in table(options.only):
+    for line in table(TABLES.get(options.save, options.only)):
         print(line, flush=True)
         lines.append(line)
     if options.save:
-        PAGE.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        page = GUIDE / f"_{options.save}_speed.md"
+        page.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Table 4's 55 settings, against a hand-written loop over pytorch-ood's detectors."""
+"""Table 4's 55 settings, against their bare passes and a loop over pytorch-ood's detectors."""
 
 import copy
 
@@ -11,7 +11,8 @@ from scipy.stats import spearmanr
 import oodpaper as op
 from oodpaper.base.devices import scoring_batch_size
 from oodpaper.base.networks import fold_batch_norms
-from oodpaper.methods.scoring import Scorer, fit_to_images
+from oodpaper.methods.fitting import fit_to_images
+from oodpaper.methods.scoring import Scorer
 from oodpaper.study import PROFILES
 from oodpaper.study.paper import EPSILONS, TEMPERATURES
 from tests.benchmarks.measuring import (
@@ -61,6 +62,19 @@ def peer_grid(network, encoder, head, mahalanobis, images):
     return -torch.cat(batches, dim=1).numpy()
 
 
+def bare_passes(network, batches):
+    """51 forward and 5 backward, on ready-made input and with no detector."""
+    clean = []
+    for batch in batches:
+        clean.append(network(x := batch.detach().requires_grad_()))
+        for _ in range(len(TEMPERATURES) + 1):
+            torch.autograd.grad(clean[-1].sum(), x, retain_graph=True)
+        clean[-1] = clean[-1].detach()
+        for _ in range((len(TEMPERATURES) + 1) * (len(EPSILONS) - 1)):
+            network(batch)
+    return torch.cat(clean)
+
+
 def same_ranking(ours, theirs):
     """pytorch-ood works in float32, so a few near ties and gradient signs differ."""
     worst = min(spearmanr(a, b).statistic for a, b in zip(ours, theirs, strict=True))
@@ -76,13 +90,23 @@ def on_our_network(profile, images, training_images, rounds):
     detectors = grid()
     fit_to_images(detectors, model, train)
     mahalanobis = fit_peer(network.features, *train)
+    work, scorer = f"Table 4's grid: {architecture.name}, {images} images", Scorer(model, detectors)
+    inputs = normalised(test).contiguous(memory_format=torch.channels_last).split(model.batch_size)
+
+    def same_msp(scores, logits):
+        np.testing.assert_allclose(1 / (1 + np.exp(-scores[0])), logits.softmax(1).amax(1), 1e-3)
+
     seconds = side_by_side(
-        lambda: Scorer(model, detectors).score(test),
+        lambda: scorer.score(test), lambda: bare_passes(folded, inputs), same_msp, rounds
+    )
+    yield Row.time_beside(f"{work}, beside its bare passes", *seconds, 1.1)
+    seconds = side_by_side(
+        lambda: scorer.score(test),
         lambda: peer_grid(network, network.features, network.head, mahalanobis, test),
         same_ranking,
         rounds,
     )
-    return Row.speed_up(f"Table 4's grid: {architecture.name}, {images} images", *seconds, 5)
+    yield Row.time_beside("The same, beside pytorch-ood", *seconds, None)
 
 
 def through_compare(images=512, training_images=1024):
@@ -102,10 +126,10 @@ def through_compare(images=512, training_images=1024):
         return peer_grid(network, encoder, network.fc, fit_peer(encoder, *train), both)
 
     work = f"The grid through `op.compare`: torchvision's ResNet-18, {images} images"
-    return Row.speed_up(work, *side_by_side(ours, theirs, same_ranking, rounds=1), 3.5)
+    return Row.time_beside(work, *side_by_side(ours, theirs, same_ranking, rounds=1), None)
 
 
 def measure():
-    yield on_our_network("cpu", images=512, training_images=2048, rounds=ROUNDS)
-    yield on_our_network("paper", images=32, training_images=1024, rounds=1)
+    yield from on_our_network("cpu", images=512, training_images=2048, rounds=ROUNDS)
+    yield from on_our_network("paper", images=32, training_images=1024, rounds=1)
     yield through_compare()

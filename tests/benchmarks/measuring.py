@@ -27,6 +27,16 @@ class Row(NamedTuple):
         cells = f"{ours:.1f} s", f"{other:.1f} s", f"{ratio:.1f}× faster", f"{target:g}×"
         return Row(work, *cells, ratio >= target)
 
+    @staticmethod
+    def time_beside(work, ours, other, target):
+        unit, scale = ("s", 1) if other > 0.1 else ("ms", 1000)
+        cells = [f"{scale * seconds:.3g} {unit}" for seconds in (ours, other)]
+        if target is None:
+            return Row(work, *cells, f"{other / ours:.1f}× faster", "", None)
+        return Row(
+            work, *cells, f"{ours / other:.2f}× the time", f"{target:g}×", ours <= target * other
+        )
+
 
 def digits_on_photos(count, seed=0):
     """Labelled 32 px images that need no download. Speed does not depend on what they show."""

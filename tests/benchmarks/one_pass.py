@@ -1,12 +1,12 @@
 """Every detector that needs no gradient, together, against one bare forward pass."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
+import torchvision
 
 import oodpaper as op
-from oodpaper.methods.scoring import Scorer, fit_to_outputs
+from oodpaper.methods.fitting import fit_to_outputs
+from oodpaper.methods.scoring import Scorer
 from oodpaper.study import PROFILES
 from oodpaper.study.beyond import single_detectors
 from tests.benchmarks.measuring import (
@@ -22,17 +22,16 @@ from tests.benchmarks.measuring import (
 TRAINING_IMAGES = 50_000  # nearest-neighbour detectors search them all
 
 
-def training_outputs(model):
+def training_outputs(model, count=TRAINING_IMAGES):
     """Jittered copies of a few images' outputs: fitting is not what is timed."""
     images, labels = digits_on_photos(100)
-    outputs = model(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
-    index = torch.arange(TRAINING_IMAGES) % len(images)
-    features = outputs.features[index] * (0.5 + torch.rand(len(index), outputs.features.shape[1]))
+    outputs, index = model.outputs(images), torch.arange(count) % len(images)
+    features = outputs.features[index] * (0.5 + torch.rand(count, outputs.features.shape[1]))
     logits = features @ outputs.head.weight.T + outputs.head.bias
-    return replace(outputs, features=features, logits=logits, labels=torch.tensor(labels)[index])
+    return op.Outputs(features.float(), logits.float(), labels[index], outputs.head)
 
 
-def against_one_pass(profile, images, without=()):
+def against_one_pass(profile, images, target, without=()):
     architecture = PROFILES[profile].network
     network = briefly_trained(architecture.build(classes=10), steps=5)
     model, test = op.Classifier(network, MEAN, STD), digits_on_photos(images, seed=2)[0]
@@ -51,12 +50,29 @@ def against_one_pass(profile, images, without=()):
         same_largest_logit,
     )
     which = f"{len(detectors)} detectors" + (", no neighbour search" if without else "")
-    work = f"{which}: {architecture.name}, {images:,} images"
-    cells = f"{ours:.2f} s", f"{bare:.2f} s", f"{ours / bare:.2f}× the time", "1.25×"
-    return Row(work, *cells, ours / bare <= 1.25)
+    return Row.time_beside(f"{which}: {architecture.name}, {images:,} images", ours, bare, target)
+
+
+def one_image(detector, name, target):
+    network = briefly_trained(torchvision.models.resnet18(), steps=2)
+    model, pixels = op.Classifier(network, MEAN, STD), torch.rand(60, 3, 112, 112)
+    detector.fit(model, training_outputs(model, 10_000)).calibrate(pixels)
+    image = pixels[:1]
+    inputs = model.normalised(image)
+
+    def same_class(prediction, logits):
+        assert prediction.label == int(logits.argmax())
+
+    seconds = side_by_side(
+        lambda: detector.predict(image), lambda: network(inputs), same_class, 200
+    )
+    return Row.time_beside(f"One image through {name}: ResNet-18, 112 px", *seconds, target)
 
 
 def measure():
-    yield against_one_pass("paper", 256)
-    yield against_one_pass("cpu", 8192)
-    yield against_one_pass("cpu", 8192, without=["knn", "nnguide"])
+    yield against_one_pass("paper", 256, 1.25)
+    yield against_one_pass("cpu", 8192, 4)
+    yield against_one_pass("cpu", 8192, 4, without=["knn", "nnguide"])
+    yield one_image(op.MSP(), "MSP", 1.1)
+    yield one_image(op.Mahalanobis(), "Mahalanobis", 1.1)
+    yield one_image(op.KNN(), "KNN, with 10,000 neighbours", 1.25)

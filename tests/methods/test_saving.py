@@ -93,13 +93,13 @@ def test_state_that_needs_pickle_is_named_and_the_old_file_stays(path):
 
 
 def test_other_files_are_refused(path):
-    newer = safetensors.torch.save({}, {"oodpaper": json.dumps({"format": 2})})
+    newer = safetensors.torch.save({}, {"oodpaper": json.dumps({"format": 3})})
     weights = safetensors.torch.save(tiny_net().state_dict())
     for content, message in [
         (path.read_bytes()[:-10], "not a whole saved detector"),
         (b"", "not a whole saved detector"),
         (weights, "not a whole saved detector"),
-        (newer, "format 2.*Upgrade"),
+        (newer, "format 3.*Upgrade"),
     ]:
         path.write_bytes(content)
         with pytest.raises(ValueError, match=message):
@@ -110,3 +110,34 @@ def test_a_detector_loaded_without_a_model_scores_arrays(path):
     images = noise_images(3)
     expected = op.load_detector(path, tiny_net()).score(images)
     assert np.array_equal(op.load_detector(path).score(tiny_model().outputs(images)), expected)
+
+
+class WithFeatures(torch.nn.Sequential):
+    def forward(self, x):
+        return (features := self[0](x)), self[1](features)
+
+
+def release_1(name):
+    """Release 1 wrote these files: a detector on a network, with its weights and its scores."""
+    path = Path(__file__).with_name("release_1") / f"{name}.safetensors"
+    held, net = op.load_detector(path, None, Holder), tiny_net()
+    net.load_state_dict(held.weights)
+    return path, net, held
+
+
+def test_a_detector_of_release_1_still_knows_its_network_and_is_served(tmp_path):
+    path, net, held = release_1("combined")
+    op.load_detector(path, net, Holder).save(tmp_path / "again")
+    for file in (path, tmp_path / "again"):
+        detector = op.load_detector(file, net, Holder).detector
+        np.testing.assert_allclose(detector.score(held.pixels), held.scores, atol=1e-4)
+        np.testing.assert_allclose(detector.as_module()(held.pixels)[1], held.scores, atol=1e-4)
+
+
+def test_a_threshold_that_rests_on_a_misreading_keeps_its_scores_with_a_warning():
+    path, net, held = release_1("misread")
+    model = tiny_model(WithFeatures(net[:-1], net[-1]))
+    with pytest.warns(UserWarning, match="misread this network's logits"):
+        detector = op.load_detector(path, model, Holder).detector
+        np.testing.assert_allclose(detector.score(held.pixels), held.scores, atol=1e-4)
+    assert detector.fit(model).model.outputs(held.pixels).logits.shape[1] == 3

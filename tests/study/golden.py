@@ -63,7 +63,8 @@ def measure_training(folder):
 
 def measure_scoring(folder):
     """Every detector's scores, on stored weights so that a change in training cannot move them."""
-    kinds = [getattr(d, name) for name in d.__all__ if name not in ("Detector", "PODFineTuned")]
+    others = "Detector", "PODFineTuned", "Gram", "LayeredMahalanobis"  # a run stores no layers
+    kinds = [getattr(d, name) for name in d.__all__ if name not in others]
     settings = [
         d.ODIN(10, 0.01),
         d.Mahalanobis(0.01, pseudo_inverse=True),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -84,8 +85,8 @@ class SearchCounter(TorchFunctionMode):
     compared = 0
 
     def __torch_function__(self, function, types, arguments=(), options=None):
-        if function is torch.Tensor.topk:
-            self.compared += arguments[0].numel()
+        if function is torch.addcmul:  # once for each product of the search
+            self.compared += arguments[1].numel()
         return function(*arguments, **options or {})
 
 
@@ -93,7 +94,8 @@ class SearchCounter(TorchFunctionMode):
 def test_the_plan_counts_a_detectors_searches(tmp_path, detector):
     study = tiny_study(tmp_path)
     (planned,) = study.plan(study.prepare([Experiment([RECIPE], {"it": detector}, PAIR)])).left
-    train, test = (op.Outputs(torch.rand(n, 4), torch.rand(n, 5)) for n in (601, 300 + 338))
+    rng = np.random.default_rng(0)
+    train, test = (op.Outputs(*np.split(rng.random((n, 9)), [4], axis=1)) for n in (601, 300 + 338))
     fitted = detector.copy().fit(train=train)
     with SearchCounter() as counter:
         fitted.score_outputs(test)

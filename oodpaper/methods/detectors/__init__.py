@@ -4,6 +4,7 @@ from oodpaper.methods.detectors.base import Detector
 from oodpaper.methods.detectors.combined import Combined
 from oodpaper.methods.detectors.head import FDBD, ViM
 from oodpaper.methods.detectors.later_mahalanobis import NormalisedMahalanobis, RelativeMahalanobis
+from oodpaper.methods.detectors.layered import Gram, LayeredMahalanobis
 from oodpaper.methods.detectors.logits import GEN, Energy, MaxLogit
 from oodpaper.methods.detectors.mahalanobis import Mahalanobis
 from oodpaper.methods.detectors.neighbours import KNN, NNGuide
@@ -23,6 +24,8 @@ __all__ = [
     "Combined",
     "Detector",
     "Energy",
+    "Gram",
+    "LayeredMahalanobis",
     "Mahalanobis",
     "MaxLogit",
     "NNGuide",

@@ -28,7 +28,7 @@ class Combined(Detector):
             part.fit_outputs(train)
         count = min(CALIBRATION_IMAGES, len(train))
         kept = torch.arange(count) * len(train) // count
-        sample = Outputs(train.features[kept], train.logits[kept])
+        sample = train.take(kept)
         scores = torch.cat([self._scores(batch) for batch in sample.batches(256)])
         self.mean, spread = scores.mean(dim=0), scores.std(dim=0, correction=0)
         self.spread = spread.where(spread > 0, 1)

@@ -7,14 +7,14 @@ from torch import Tensor
 
 from oodpaper.base.checks import check_count
 from oodpaper.base.outputs import Head, Outputs
-from oodpaper.methods.detectors.base import Detector, required_logits
+from oodpaper.methods.detectors.base import Detector, required_classes
 
 _FLAT = 1e-10  # below this share of the largest variance, a direction holds only rounding noise
 _TINY = 1e-12  # keeps 0 / 0 at 0
 
 
 def required_head(detector: Detector, outputs: Outputs) -> Head:
-    head, shape = outputs.head, (required_logits(outputs).shape[1], outputs.features.shape[1])
+    head, shape = outputs.head, (required_classes(outputs), outputs.held("features").shape[1])
     if head is None or head.weight.shape != shape:
         raise ValueError(
             f"{type(detector).__name__} needs the head, the linear layer that turns the features "
@@ -45,12 +45,14 @@ class ViM(Detector):
     def fit_outputs(self, train: Outputs) -> None:
         weight, bias = required_head(self, train)
         self.origin = -torch.linalg.pinv(weight) @ bias  # where every logit is 0
-        shifted = train.features - self.origin
-        variances, directions = torch.linalg.eigh(shifted.T @ shifted / len(train))  # ascending
+        shifted = (batch.features - self.origin for batch in train.batches())
+        moments = sum(rows.T @ rows for rows in shifted) / len(train)
+        variances, directions = torch.linalg.eigh(moments)  # ascending
         dimension = self._dimension(variances, len(train))
         self.residual_basis = directions[:, : len(variances) - dimension]
-        mean_logit = train.logits.amax(dim=1).mean().abs()  # a negative one would flip the score
-        self.alpha = mean_logit / self._residual(train).mean()
+        mean_logit = train.held("logits").amax(dim=1).double().mean()
+        mean_residual = sum(self._residual(batch).sum() for batch in train.batches()) / len(train)
+        self.alpha = mean_logit.abs() / mean_residual  # a negative one would flip the score
 
     def score_outputs(self, batch: Outputs) -> Tensor:
         return batch.logits.logsumexp(dim=1) - self.alpha * self._residual(batch)
@@ -79,7 +81,7 @@ class FDBD(Detector):
     def fit_outputs(self, train: Outputs) -> None:
         weight = required_head(self, train).weight
         self.weight_gaps = torch.cdist(weight, weight).clamp(min=_TINY)
-        self.mean = train.features.mean(dim=0)
+        self.mean = sum(batch.features.sum(dim=0) for batch in train.batches()) / len(train)
 
     def score_outputs(self, batch: Outputs) -> Tensor:
         top, predicted = batch.logits.max(dim=1)

@@ -1,6 +1,6 @@
 """Two repairs of the Mahalanobis detector. Both take its arguments."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -17,9 +17,7 @@ class RelativeMahalanobis(Mahalanobis):
     def fit_outputs(self, train: Outputs) -> None:
         super().fit_outputs(train)
         self.background = Mahalanobis(pseudo_inverse=self.pseudo_inverse)
-        self.background.fit_outputs(
-            replace(train, labels=torch.zeros(len(train), dtype=torch.long))
-        )
+        self.background.fit_outputs(train.but(labels=torch.zeros(len(train), dtype=torch.long)))
 
     def score_outputs(self, batch: Outputs) -> Tensor:
         return super().score_outputs(batch) - self.background.score_outputs(batch)
@@ -29,8 +27,5 @@ class RelativeMahalanobis(Mahalanobis):
 class NormalisedMahalanobis(Mahalanobis):
     """`Mahalanobis` on features of unit length: Mahalanobis++ (Müller and Hein, 2025)."""
 
-    def fit_outputs(self, train: Outputs) -> None:
-        super().fit_outputs(replace(train, features=F.normalize(train.features)))
-
-    def score_outputs(self, batch: Outputs) -> Tensor:
-        return super().score_outputs(replace(batch, features=F.normalize(batch.features)))
+    def _embedding(self, outputs: Outputs) -> Tensor:
+        return F.normalize(outputs.features)

@@ -34,9 +34,15 @@ class Mahalanobis(Detector):
 
     def fit_outputs(self, train: Outputs) -> None:
         classes, index = required_labels(self, train).unique(return_inverse=True)
-        means = torch.stack([train.features[index == i].mean(dim=0) for i in range(len(classes))])
-        centred = train.features - means[index]  # Eq. 9
-        covariance = centred.T @ centred / len(train)  # Eq. 10
+        train, width = train.but(labels=index), train.held("features").shape[1]
+        means = torch.zeros(len(classes), width, dtype=torch.float64)
+        covariance = torch.zeros(width, width, dtype=torch.float64)
+        for batch in train.batches():  # so that a large set is never held in float64
+            means.index_add_(0, required_labels(self, batch), self._embedding(batch))
+        means /= index.bincount()[:, None]
+        for batch in train.batches():
+            centred = self._embedding(batch) - means[batch.labels]  # Eq. 9
+            covariance += centred.T @ centred / len(train)  # Eq. 10
         if not covariance.any():
             raise ValueError(
                 "Mahalanobis needs features that vary within a class; got none that do, in "
@@ -46,9 +52,13 @@ class Mahalanobis(Detector):
         self.whitened_means = means @ self.whitening
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        whitened = batch.features @ self.whitening
-        nearest = torch.cdist(whitened.detach(), self.whitened_means).argmin(dim=1)  # Eq. 11
+        whitened = self._embedding(batch) @ self.whitening
+        closeness = 2 * whitened @ self.whitened_means.T - self.whitened_means.square().sum(dim=1)
+        nearest = closeness.argmax(dim=1)  # Eq. 11, with the square multiplied out
         return -(whitened - self.whitened_means[nearest]).square().sum(dim=1)  # Eq. 4
+
+    def _embedding(self, outputs: Outputs) -> Tensor:
+        return outputs.features
 
     def _inverse_square_root(self, covariance: Tensor, samples: int) -> Tensor:
         """W such that W W' inverts the covariance. Distances through W cannot be negative."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from oodpaper.base.checks import check_count
 from oodpaper.base.outputs import Outputs
 from oodpaper.methods.detectors.base import Detector, required_logits
+from oodpaper.methods.search import best_rows
 
 
 @dataclass(eq=False)
@@ -30,14 +31,20 @@ class KNN(Detector):
     def fit_outputs(self, train: Outputs) -> None:
         usual = min(50, _class_size(train) // 2)
         self.neighbours = _neighbour_count(self.k, usual, images=len(train))
-        self.bank = F.normalize(train.features)
-        self.offsets = -self.bank.square().sum(dim=1) / 2  # -1/2, unless all features are 0
+        self.bank, self.scales, self.offsets = train.once("bank", lambda: _unit_bank(train))
+        sizes = _classes(train).unique(return_counts=True)[1]
+        if self.k is None and train.labels is not None and sizes.min() < self.neighbours:
+            warnings.warn(
+                f"KNN takes {self.neighbours} neighbours, but a class has only {sizes.min()} "
+                "training images, so its images will look OOD. Pass a smaller k.",
+                stacklevel=2,
+            )
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        z = F.normalize(batch.features)
-        closeness = torch.addmm(self.offsets, z.detach(), self.bank.T)  # ranks as -distance does
-        kth = closeness.topk(self.neighbours, dim=1).indices[:, -1]
-        return -(z - self.bank[kth]).norm(dim=1)
+        kth = _search(batch, self.bank, self.scales, self.offsets, self.neighbours)[:, -1]
+        return -(F.normalize(batch.features) - self.scales[kth][:, None] * self.bank[kth]).norm(
+            dim=1
+        )
 
 
 @dataclass(eq=False)
@@ -71,7 +78,7 @@ class NNGuide(Detector):
         classes = _classes(train)
         if len(classes[kept].unique()) < len(classes.unique()):  # the stride fits a cycle of labels
             kept = classes.argsort(stable=True)[kept]
-        energy = required_logits(train)[kept].logsumexp(dim=1)
+        energy = required_logits(sample := train.take(kept)).logsumexp(dim=1)
         if energy.median() <= 0:
             warnings.warn(
                 "NNGuide multiplies energies, which must be positive; most training images have "
@@ -79,19 +86,42 @@ class NNGuide(Detector):
                 stacklevel=2,
             )
         self.neighbours = _neighbour_count(self.k, usual=10, images=size)
-        self.bank = energy[:, None] * F.normalize(train.features[kept])
+        self.bank, unit, _ = train.once(("bank", size), lambda: _unit_bank(sample))
+        self.top_energy = float(energy.abs().max()) or 1.0  # the search wants no row longer than 1
+        self.scales = train.once(("guides", size), lambda: unit * energy / self.top_energy)
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        guides = F.normalize(batch.features) @ self.bank.T
-        guidance = guides.topk(self.neighbours, dim=1).values.mean(dim=1)
+        best = _search(batch, self.bank, self.scales, 0 * self.scales, self.neighbours)
+        guide = self.top_energy * (self.scales[best][:, None] @ self.bank[best].double())[:, 0]
+        guidance = (F.normalize(batch.features) * guide).sum(dim=1) / self.neighbours
         return guidance * batch.logits.logsumexp(dim=1)
+
+
+def _unit_bank(train: Outputs) -> tuple[Tensor, Tensor, Tensor]:
+    """The features as they are, the scales that give them unit length, and KNN's offsets.
+
+    A large set is not copied. With an offset of minus half the squared length, which is -1/2 unless
+    all features are 0, a dot product ranks as minus the distance does.
+    """
+    lengths = torch.cat([batch.features.norm(dim=1) for batch in train.batches()])
+    scales, bank = 1 / lengths.clamp(min=1e-12), train.held("features")
+    is_private = bank.dtype == torch.float32  # a caller can reach the float64 ones, and edit them
+    return bank if is_private else bank.clone(), scales, -(lengths * scales).square() / 2
+
+
+def _search(batch: Outputs, bank: Tensor, scales: Tensor, offsets: Tensor, k: int) -> Tensor:
+    """`Combined` makes the same searches as KNN and NNGuide, and shares them."""
+    queries = F.normalize(batch.features.detach())
+    return batch.once((id(scales), k), lambda: best_rows(queries, bank, scales, offsets, k))
 
 
 def _classes(train: Outputs) -> Tensor:
     """The labels, or else the network's predictions. With neither, all images are one class."""
     if train.labels is not None:
         return train.labels
-    return train.logits.argmax(dim=1) if "logits" in train.known() else torch.zeros(len(train))
+    return (
+        train.held("logits").argmax(dim=1) if "logits" in train.known() else torch.zeros(len(train))
+    )
 
 
 def _class_size(train: Outputs) -> int:

@@ -40,7 +40,7 @@ class POD(Detector):
         self.classes, index = required_labels(self, train).unique(return_inverse=True)
         members = [torch.where(index == i)[0] for i in range(len(self.classes))]
         chosen = torch.cat([member[: self.references] for member in members])
-        self.reference_features, self.reference_classes = train.features[chosen], index[chosen]
+        self.reference_features, self.reference_classes = train.take(chosen).features, index[chosen]
 
     def score_outputs(self, batch: Outputs) -> Tensor:
         sign = self.sign or (1 if self.g_cls == "average" else -1)
@@ -52,10 +52,13 @@ class POD(Detector):
 
     def _class_distances(self, h: Tensor) -> Tensor:
         """Eq. 14, as images x classes."""
-        index = self.reference_classes.expand(len(h), -1)
-        return h.new_zeros(len(h), len(self.classes)).scatter_reduce(
-            1, index, self._distances(h), _REDUCTIONS[self.g_ex], include_self=False
-        )
+        distances, classes = self._distances(h), self.reference_classes
+        index, shape = classes.expand_as(distances), (h.shape[0], len(self.classes))
+        if self.g_ex == "average":  # ONNX would export a scattered mean wrongly
+            counts = h.new_zeros(shape[1]).scatter_add(0, classes, h.new_ones(len(classes)))
+            return h.new_zeros(shape).scatter_add(1, index, distances) / counts
+        start = h.new_full(shape, torch.inf if self.g_ex == "min" else -torch.inf)
+        return start.scatter_reduce(1, index, distances, _REDUCTIONS[self.g_ex])
 
     def _distances(self, h: Tensor) -> Tensor:
         """Eq. 13, as images x references."""

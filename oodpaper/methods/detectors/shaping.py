@@ -13,6 +13,8 @@ from oodpaper.base.outputs import Outputs
 from oodpaper.methods.detectors.base import Detector
 from oodpaper.methods.detectors.head import required_head
 
+_PART_SIZE = 2**22  # numbers that are sorted at once
+
 
 @dataclass(eq=False)
 class ReAct(Detector):
@@ -29,7 +31,7 @@ class ReAct(Detector):
 
     def fit_outputs(self, train: Outputs) -> None:
         required_head(self, train)
-        self.ceiling = float(np.percentile(train.features.numpy(), self.percentile))
+        self.ceiling = _percentile(train.held("features").numpy(), self.percentile)
 
     def score_outputs(self, batch: Outputs) -> Tensor:
         clipped = batch.features.clamp(max=self.ceiling)
@@ -79,7 +81,8 @@ class SCALE(Detector):
 
 def _prune(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:
     """Each row with all but its largest features set to 0, and its scale."""
-    if (features.sum(dim=1) < features.abs().sum(dim=1) / 2).all():
+    are_negative = features.sum(dim=1) < features.abs().sum(dim=1) / 2
+    if not torch.compiler.is_exporting() and are_negative.all():
         warnings.warn(
             "ASH and SCALE are meant for features that are not negative, as after a ReLU. Many of "
             "these are, so their scale means little.",
@@ -91,6 +94,19 @@ def _prune(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:
     kept = pruned.sum(dim=1, keepdim=True)
     # Where nothing positive is kept the ratio means nothing, and the scale is 1.
     return pruned, (features.sum(dim=1, keepdim=True) / kept.where(kept > 0, torch.inf)).exp()
+
+
+def _percentile(rows: np.ndarray, q: float) -> float:
+    """`np.percentile`, which would copy the array. The answer lies between those of its parts."""
+    count = min(len(rows), 1 + rows.size // _PART_SIZE)
+    parts = [rows[start::count] for start in range(count)]
+    low = min(np.percentile(part, q, method="lower") for part in parts)
+    high = max(np.percentile(part, q, method="higher") for part in parts)
+    if low == high:
+        return float(low)
+    between = np.sort(np.concatenate([part[(low <= part) & (part <= high)] for part in parts]))
+    place = (rows.size - 1) * q / 100 - sum(np.count_nonzero(part < low) for part in parts)
+    return float(np.interp(place, np.arange(len(between)), between))
 
 
 def _check_percentile(percentile: float) -> None:

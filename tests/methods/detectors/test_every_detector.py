@@ -26,9 +26,13 @@ class UsersOwn(op.Detector):
         return -np.linalg.norm(np.asarray(batch.features)[:, None] - self.bank, axis=2).min(axis=1)
 
 
-GRADIENT_FREE = {kind.__name__: kind for kind in [*KINDS, UsersOwn]}
+LAYERED = {
+    kind.__name__: partial(kind, layers=["second", "hidden"])
+    for kind in (op.Gram, op.LayeredMahalanobis)
+}
+FROM_ARRAYS = {kind.__name__: kind for kind in [*KINDS, UsersOwn] if kind.__name__ not in LAYERED}
 STEPPING = {f"{k.__name__}-step": partial(k, epsilon=0.002) for k in (op.ODIN, op.Mahalanobis)}
-ALL = GRADIENT_FREE | STEPPING
+ALL = FROM_ARRAYS | LAYERED | STEPPING
 every = pytest.mark.parametrize("make", ALL.values(), ids=ALL)
 
 
@@ -115,7 +119,7 @@ def test_any_labels_will_do(make, model, train, images):
 def test_nan_and_empty_sets_are_refused(make, model, train):
     pixels = as_pixels(train[0]).clone()
     pixels[277, 1, 2, 3] = torch.nan
-    detector = make().fit(model, train).calibrate(train[0][:60])
+    detector = make().fit(model, train).calibrate(digits("digits04", "test")[0][:60])
     with pytest.raises(ValueError, match=r"images\[277\] has a NaN pixel"):
         detector.is_ood(pixels)
     with pytest.raises(ValueError, match="images is empty"):
@@ -156,7 +160,7 @@ def test_saving_keeps_scores_and_threshold(make, model, train, images, tmp_path)
     assert np.array_equal(loaded.is_ood(images), detector.is_ood(images))
 
 
-@pytest.mark.parametrize("make", GRADIENT_FREE.values(), ids=GRADIENT_FREE)
+@pytest.mark.parametrize("make", FROM_ARRAYS.values(), ids=FROM_ARRAYS)
 def test_arrays_give_the_same_scores_as_the_network(make, model, train, images):
     @torch.no_grad()
     def arrays(pictures, labels=None):
