@@ -14,15 +14,16 @@ import numpy as np
 import pandas as pd
 
 from oodpaper.base.classifier import Classifier
+from oodpaper.base.foreign import Foreign
 from oodpaper.base.image_files import class_folder
-from oodpaper.base.images import ImageSet, warn_of_other_sizes
+from oodpaper.base.images import ImageSet
 from oodpaper.base.storage import write_bytes
 from oodpaper.cli.detector_names import USUAL, detectors_from
 from oodpaper.cli.output_folder import OutputFolder
-from oodpaper.methods.calibration import Calibration
 from oodpaper.methods.comparison import Comparison, leaders
 from oodpaper.methods.detectors import Detector
-from oodpaper.methods.scoring import Scorer, fit_to_images
+from oodpaper.methods.fitting import fit_to_images
+from oodpaper.methods.scoring import Scorer
 from oodpaper.methods.stand_ins import MISTAKES
 from oodpaper.report.spreadsheets import as_csv, path_cell, printable
 
@@ -116,7 +117,7 @@ def _obstacle(detectors: Sequence[Detector], model: Classifier, folders: Folders
     for detector in detectors:
         if not detector.needs_training_data:
             trials.append(detector.copy())
-        elif type(detector).__module__.startswith("oodpaper."):
+        elif detector.is_built_in:
             # Other settings, such as k, may ask for more images, and so may a user's own fit.
             kept = {key: v for key, v in vars(detector).items() if key in ("epsilon", "layers")}
             trials.append(type(detector)(**kept))
@@ -141,18 +142,6 @@ def try_out(model: Classifier, test: ImageSet) -> dict[str, str]:
         return {}
     right = int((logits.argmax(dim=1) == labels[chosen]).sum())
     return {"Accuracy": f"{right} of {count} test images, if the logits follow the folders' order"}
-
-
-def calibrate(
-    result: Comparison, model: Classifier, folders: Folders, promise: tuple[float, float]
-) -> None:
-    """Set every detector's threshold from one shared pass."""
-    assert folders.held_out
-    detectors = list(result.detectors.values())
-    scores = Scorer(model, detectors).score(folders.held_out, progress=True)
-    warn_of_other_sizes([folders.test, folders.held_out])
-    for detector, row in zip(detectors, scores, strict=True):
-        detector.calibration = Calibration.of(row, *promise)
 
 
 def write_results(
@@ -232,6 +221,6 @@ def _commands(detector: Detector, file: Path, options: argparse.Namespace) -> li
         if word.endswith(f":{type(detector).__name__}") and word not in given:
             given += ["--detector-class", word]
     commands = [["score", path_cell(str(file)), "NEW_IMAGES", *given]]
-    if not detector.epsilon:
+    if not detector.epsilon and detector.model and not isinstance(detector.model.net, Foreign):
         commands.append(["onnx", path_cell(str(file)), *given, "--output", "detector.onnx"])
     return [shlex.join(["oodpaper", *command]) for command in commands]

@@ -20,6 +20,10 @@ def _plain(name: str) -> str:
 
 _EXPORTED = {_plain(name): getattr(oodpaper, name) for name in oodpaper.__all__}
 BUILT_IN = {name: _EXPORTED[_plain(name)] for name in DETECTORS if _plain(name) in _EXPORTED}
+LAYERED = {
+    "gram": oodpaper.Gram,
+    "layered_mahalanobis": oodpaper.LayeredMahalanobis,
+}  # not in `all`
 
 
 def detectors_from(words: Sequence[str]) -> dict[str, Detector | list[Detector]]:
@@ -64,11 +68,11 @@ def own_class(reference: str) -> type[Detector]:
 def _named_class(typed: str) -> tuple[str, type[Detector]]:
     if ":" in typed:
         return typed.rpartition(":")[2], own_class(typed)
-    for name, kind in BUILT_IN.items():
+    for name, kind in (BUILT_IN | LAYERED).items():
         if _plain(name) == _plain(typed):
             return name, kind
     raise ValueError(
-        f"--detectors: there is no {typed!r}. Choose from all, {', '.join(BUILT_IN)}, or name "
+        f"--detectors: there is no {typed!r}. Choose from all, {', '.join(BUILT_IN | LAYERED)}, or name "
         "your own as file.py:Class."
     )
 

@@ -13,16 +13,19 @@ import pandas as pd
 
 from oodpaper.base.classifier import Classifier
 from oodpaper.base.devices import choose_device, describe_device, tried
+from oodpaper.base.images import warn_of_other_sizes
 from oodpaper.base.storage import check_not_a_pointer, write_bytes
-from oodpaper.cli.comparing import Folders, calibrate, choose_detectors, try_out, write_results
-from oodpaper.cli.detector_names import BUILT_IN, USUAL, own_class
+from oodpaper.cli.comparing import Folders, choose_detectors, try_out, write_results
+from oodpaper.cli.detector_names import BUILT_IN, LAYERED, USUAL, own_class
 from oodpaper.cli.example import example
 from oodpaper.cli.models import load_model
 from oodpaper.cli.output_folder import OutputFolder
 from oodpaper.methods import comparing
 from oodpaper.methods.calibration import check_enough_images
+from oodpaper.methods.detectors.base import calibrate_together
 from oodpaper.methods.loading import load_detector
 from oodpaper.methods.scoring import Scorer
+from oodpaper.methods.serving import Label
 from oodpaper.report.spreadsheets import as_csv, path_cell
 from oodpaper.version import __version__
 
@@ -60,7 +63,8 @@ def add_commands(commands: Any) -> None:
         **several,
         metavar="NAME",
         help=f"all, or any of {', '.join(BUILT_IN)} and file.py:Class. Settings follow a comma: "
-        f"odin,epsilon=0.0014. Slashes make a grid: knn,k=1/10/50. Default: {' '.join(USUAL)}",
+        f"odin,epsilon=0.0014. Slashes make a grid: knn,k=1/10/50. {' and '.join(LAYERED)} need "
+        f"layers=[a,b], so all leaves them out. Default: {' '.join(USUAL)}",
     )
     option("--output", **folder, default=Path("comparison"), help="default: comparison/")
 
@@ -122,7 +126,8 @@ def compare(options: argparse.Namespace) -> None:
         )
         _say(f"\n{result}\n")
         if folders.held_out:
-            calibrate(result, model, folders, promise)
+            calibrate_together(list(result.detectors.values()), folders.held_out, *promise)
+            warn_of_other_sizes([folders.test, folders.held_out])
         if commands := write_results(result, folders, options, output, facts, cautions):
             _say("\n  ".join(["To deploy the best of the saved detectors:", *commands]))
         report = options.output.absolute() / "report.html"
@@ -146,7 +151,7 @@ def score(options: argparse.Namespace) -> None:
         images = detector.model.open(options.images, "images")
         options.output.parent.mkdir(parents=True, exist_ok=True)
         images.skips_broken, found = True, len(images.files)
-        scorer = Scorer(detector.model, [detector, comparing.PredictedClass()])
+        scorer = Scorer(detector.model, [detector, Label()])
         scores, labels = scorer.score(images, progress=True)
     rows = pd.DataFrame({"file": list(map(path_cell, images.files)), "score": scores})
     outcome = "The detector is not calibrated, so none is flagged"

@@ -11,7 +11,9 @@ from oodpaper.base.images import Images, ImageSet, warn_of_other_sizes
 from oodpaper.base.outputs import Outputs, check_same_widths
 from oodpaper.methods.comparison import Comparison, metrics_table
 from oodpaper.methods.detectors.base import Detector
-from oodpaper.methods.scoring import Scorer, check_model, fit_to_images, open_input
+from oodpaper.methods.fitting import fit_to_images
+from oodpaper.methods.scoring import Scorer, check_model, open_input
+from oodpaper.methods.serving import Label
 from oodpaper.methods.stand_ins import MISTAKES, corrupted_sets, right_predictions
 from oodpaper.methods.tuning import check_unseen, setting_names, tune
 
@@ -65,7 +67,7 @@ def compare(
         for name, rows in tuning.groupby("detector", sort=False):
             fitted[name] = choices[name][rows["chosen"].argmax()][1]  # type: ignore[index]
 
-    predictor, scorer = PredictedClass(), Scorer(model, list(fitted.values()))
+    predictor, scorer = _Predictor(), Scorer(model, list(fitted.values()))
     *inside, predicted = Scorer(model, [*fitted.values(), predictor]).score(test, "test", True)
     # Read now: a DataLoader may shuffle anew at each pass.
     labels = None if ood else test.labels if isinstance(test, Outputs) else test.labels()
@@ -87,15 +89,15 @@ def compare(
     return Comparison(table, fitted, id_scores, ood_scores, *found)
 
 
-class PredictedClass(Detector):
-    """Joins the scorer's pass to read the network's class from it. Without logits that is 0."""
+class _Predictor(Label):
+    """Also notes the number of classes, and bears with `Outputs` that have no logits."""
 
     classes = 0
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        logits = batch.known().get("logits", torch.zeros(len(batch), 1))
-        self.classes = logits.shape[1]
-        return logits.argmax(dim=1)
+        width = batch.widths().get("logits", 0)
+        self.classes = 2 if width == 1 else width
+        return super().score_outputs(batch) if width else torch.zeros(len(batch))
 
 
 def _grids(

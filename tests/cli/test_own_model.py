@@ -411,6 +411,31 @@ def test_a_network_that_ends_in_a_convolution_gets_the_detectors_that_it_allows(
     assert sorted([*ran, *named]) == sorted(BUILT_IN)
 
 
+def test_detectors_that_read_several_layers_take_a_list():
+    assert compare("--detectors", "gram,layers=[2,5],orders=2", "layered_mahalanobis,layers=2") == 0
+    scores = pd.read_csv("comparison/scores.csv")[-10:]
+    for column, detector in [
+        ("gram,layers=[2,5],orders=2", op.Gram(["2", "5"], 2)),
+        ("layered_mahalanobis,layers=[2]", op.LayeredMahalanobis(["2"])),
+    ]:
+        expected = detector.fit(tiny_model(), "train").score(NOISE)
+        np.testing.assert_allclose(scores[column], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_onnx_file_is_compared_and_scored_like_its_network(capsys):
+    pytest.importorskip("onnxruntime")
+    torch.onnx.export(tiny_net(), (torch.zeros(1, 3, 6, 6),), "net.onnx", dynamo=False)
+    network, names = ["--model", "net.onnx"], ["--detectors", "react"]
+    assert oodpaper("compare", *network, *SETS, *SCALE, *names, *PROMISE) == 0
+    assert "oodpaper score" in report() and "oodpaper onnx" not in report()
+    assert oodpaper("score", "comparison/detectors/react.safetensors", "noise", *network) == 0
+    expected = op.ReAct().fit(tiny_model(), TRAIN).score(NOISE)
+    np.testing.assert_allclose(pd.read_csv("scores.csv")["score"], expected, atol=1e-4)
+    assert oodpaper("compare", *network, *SETS, "--detectors", "odin,epsilon=0.1") == 1
+    assert "odin,epsilon=0.1 cannot run" in capsys.readouterr().err
+
+
 def test_a_detector_called_ood_leaves_the_column_of_that_name_alone():
     assert compare("--detectors", "own.py:ood") == 0
     scores = pd.read_csv("comparison/scores.csv")
