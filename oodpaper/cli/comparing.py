@@ -175,7 +175,7 @@ def write_results(
             except TypeError as error:  # a user's class with state that the format cannot hold
                 warnings.warn(str(error), stacklevel=1)
         promises = [result.detectors[name].calibration for name in summary["detector"]]
-        summary["threshold"] = [promise and promise.threshold for promise in promises]
+        summary["threshold"] = [promise.threshold if promise else np.nan for promise in promises]
         summary["file"] = [saved.get(name, "") for name in summary["detector"]]
         for name, table in (tables | {"detectors": summary}).items():
             if table is not None:
@@ -184,14 +184,8 @@ def write_results(
         # Of the detectors that are level at the top, the smallest.
         usable = summary[summary["file"] != ""] if saved else summary
         usable = usable.set_index("detector")
-        winner = str(
-            usable.loc[leaders(usable["mean_auroc"])].sort_values("bytes", kind="stable").index[0]
-        )
-        commands = (
-            _commands(result.detectors[winner], output.detector_files[winner], options)
-            if saved
-            else []
-        )
+        winner = str(usable["bytes"][leaders(usable["mean_auroc"])].fillna(np.inf).idxmin())
+        commands = _commands(result.detectors[winner], saved[winner], options) if saved else []
         ood_files = {name: images.files for name, images in folders.ood.items()}
         deployment = summary, tables.get("false_alarms"), winner, commands
         page = comparison_page(result, test.files, ood_files, facts, cautions, *deployment)
@@ -214,13 +208,13 @@ def _scores_by_file(result: Comparison, folders: Folders) -> pd.DataFrame:
     return pd.concat(parts)
 
 
-def _commands(detector: Detector, file: Path, options: argparse.Namespace) -> list[str]:
+def _commands(detector: Detector, file: str, options: argparse.Namespace) -> list[str]:
     given = ["--model", options.model]
     given += ["--weights", path_cell(str(options.weights))] if options.weights else []
     for word in map(str.strip, ",".join(options.detectors or []).split(",")):
         if word.endswith(f":{type(detector).__name__}") and word not in given:
             given += ["--detector-class", word]
-    commands = [["score", path_cell(str(file)), "NEW_IMAGES", *given]]
+    commands = [["score", file, "NEW_IMAGES", *given]]
     if not detector.epsilon and detector.model and not isinstance(detector.model.net, Foreign):
-        commands.append(["onnx", path_cell(str(file)), *given, "--output", "detector.onnx"])
+        commands.append(["onnx", file, *given, "--output", "detector.onnx"])
     return [shlex.join(["oodpaper", *command]) for command in commands]

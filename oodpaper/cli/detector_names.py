@@ -20,10 +20,8 @@ def _plain(name: str) -> str:
 
 _EXPORTED = {_plain(name): getattr(oodpaper, name) for name in oodpaper.__all__}
 BUILT_IN = {name: _EXPORTED[_plain(name)] for name in DETECTORS if _plain(name) in _EXPORTED}
-LAYERED = {
-    "gram": oodpaper.Gram,
-    "layered_mahalanobis": oodpaper.LayeredMahalanobis,
-}  # not in `all`
+# These need `layers`, so `all` leaves them out.
+LAYERED = {"gram": oodpaper.Gram, "layered_mahalanobis": oodpaper.LayeredMahalanobis}
 
 
 def detectors_from(words: Sequence[str]) -> dict[str, Detector | list[Detector]]:
@@ -68,11 +66,12 @@ def own_class(reference: str) -> type[Detector]:
 def _named_class(typed: str) -> tuple[str, type[Detector]]:
     if ":" in typed:
         return typed.rpartition(":")[2], own_class(typed)
-    for name, kind in (BUILT_IN | LAYERED).items():
+    known: dict[str, Any] = BUILT_IN | LAYERED
+    for name, kind in known.items():
         if _plain(name) == _plain(typed):
             return name, kind
     raise ValueError(
-        f"--detectors: there is no {typed!r}. Choose from all, {', '.join(BUILT_IN | LAYERED)}, or name "
+        f"--detectors: there is no {typed!r}. Choose from all, {', '.join(known)}, or name "
         "your own as file.py:Class."
     )
 

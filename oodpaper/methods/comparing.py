@@ -72,7 +72,7 @@ def compare(
     # Read now: a DataLoader may shuffle anew at each pass.
     labels = None if ood else test.labels if isinstance(test, Outputs) else test.labels()
     by_set = {n: scorer.score(s, f"ood[{n!r}]", progress=True) for n, s in outliers.items()}
-    warn_of_other_sizes(pictures + [train] * isinstance(train, ImageSet))
+    warn_of_other_sizes([*pictures, train] if isinstance(train, ImageSet) else pictures)
     is_right = None
     if ood is None:
         if (is_right := right_predictions(labels, predicted, predictor.classes)) is not None:
@@ -112,7 +112,7 @@ def _grids(
         raise ValueError("validation must be the pair (id_images, ood_images)")
     grids = {}
     for name, given in detectors.items():
-        grid = list(given) if isinstance(given, list | tuple) else [given]
+        grid: list = list(given) if isinstance(given, list | tuple) else [given]
         if not grid or not all(isinstance(detector, Detector) for detector in grid):
             raise TypeError(
                 f"detectors[{name!r}] must be a Detector, like MSP(), or a list; got {given}"

@@ -72,7 +72,8 @@ def roc(inside: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A colour of its own for each name, whatever their order."""
     keys = {name: key for key, shown in DETECTORS.items() for name in (key, shown)}
-    looks, own = {}, []
+    looks: dict[str, dict[str, Any]] = {}
+    own = []
     for name in sorted(names):
         if name in keys and style.point_style(keys[name]) not in looks.values():
             looks[name] = style.point_style(keys[name])

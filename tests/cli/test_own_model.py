@@ -48,7 +48,8 @@ def nothing():
 def headless():
     net = tiny_net()
     torch.manual_seed(0)
-    return wrapped(torch.nn.Sequential(*net[:7], torch.nn.Conv2d(6, 3, 1), net[7]))
+    like_squeezenet = torch.nn.Conv2d(6, 3, 1), torch.nn.Softplus(), *net[6:8]
+    return wrapped(torch.nn.Sequential(*net[:6], *like_squeezenet))
 
 class ood(op.Detector):
     def score_outputs(self, batch):

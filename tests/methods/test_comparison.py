@@ -159,12 +159,11 @@ def test_a_grid_is_chosen_on_the_validation_images_and_measured_on_the_test_imag
 
 def test_a_grid_costs_one_pass_over_each_set():
     model, seen = tiny_model(), []
-    model.outputs(noise_images(2))  # whatever the first call finds out about the network
     model.net.register_forward_pre_hook(lambda _, given: seen.append(len(given[0])))
     sets = {"train": labelled_images(30), "test": noise_images(4), "ood": {"x": noise_images(5, 1)}}
     grids = {"knn": [op.KNN(k) for k in (1, 2, 3)], "odin": [op.ODIN(1), op.ODIN(10)]}
     op.compare(model, grids, **sets, validation=(noise_images(6, 2), noise_images(7, 3)))
-    assert sorted(seen) == [4, 5, 6, 7, 30]
+    assert sorted(n for n in seen if n > 1) == [4, 5, 6, 7, 30]  # a fit also tries one image
 
 
 def test_tuning_on_a_part_of_the_test_images_is_refused():
