@@ -26,6 +26,8 @@ parts:
       - file: guide/reproducing
       - file: guide/reexecuting
       - file: guide/own_model
+      - file: guide/networks
+      - file: guide/deploying
       - file: own_detector
       - file: guide/cluster
       - file: guide/speed

@@ -172,6 +172,48 @@ say(
 )
 
 # %% [markdown]
+# ## Read several layers
+#
+# A detector need not choose. It lists the names that it wants in `layers`, and `reduce_map` turns
+# each one's output, images × channels × positions, into a row per image. That happens batch by
+# batch, so the maps never fill the memory. Without `reduce_map` each map is averaged.
+#
+# This one keeps each channel's peak, and scores an image by how unusual its peaks are.
+
+# %% tags=["show-input"]
+class Peaks(op.Detector):
+    layers = ["first", "second"]
+
+    def reduce_map(self, maps):
+        return maps.amax(dim=(2, 3))
+
+    def fit_outputs(self, train):
+        self.usual = {name: (x.mean(0), x.std(0) + 1e-6) for name, x in train.layers.items()}
+
+    def score_outputs(self, batch):
+        z = [(batch.layers[name] - mean) / std for name, (mean, std) in self.usual.items()]
+        return -sum(values.square().mean(dim=1) for values in z)
+
+
+layered = op.compare(
+    model,
+    {"Peaks": Peaks(), "Gram": op.Gram(Peaks.layers), "Nearest": Nearest(k, bank_size)},
+    train=data.train,
+    test=data.test,
+    ood={data.ood_name: data.ood},
+)
+
+# %%
+areas = layered.table.set_index("detector")["auroc"]
+say(
+    f"""
+    `Peaks` reaches an AUROC of {areas["Peaks"]:.1%}, against {areas["Nearest"]:.1%} for `Nearest`.
+    The built-in `op.Gram`, which reads how the same layers' channels fire together, reaches
+    {areas["Gram"]:.1%}.
+    """
+)
+
+# %% [markdown]
 # ## Enter it in the study
 #
 # An `Experiment` takes any detector, so yours joins the paper's tables with no edit to the package.
