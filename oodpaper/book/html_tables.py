@@ -1,12 +1,11 @@
 """A table as HTML. Each line has one label, so that a phone can keep it in view."""
 
 import html
-import re
 from typing import Any
 
 import pandas as pd
 
-from oodpaper.report.tables import NOT_RUN, PUBLISHED, Cell
+from oodpaper.report.tables import PUBLISHED, as_cell, is_numeric
 
 
 def as_html(table: pd.DataFrame, decimals: int = 1) -> str:
@@ -14,7 +13,7 @@ def as_html(table: pd.DataFrame, decimals: int = 1) -> str:
     names = [] if isinstance(table.index, pd.RangeIndex) else list(table.index.names)
     has_source = len(names) > 1 and names[-1] == "Source"
     depth = len(names) - 1 - has_source
-    kinds = ["number" if _is_numeric(column) else "words" for _, column in table.items()]
+    kinds = ["number" if is_numeric(column) else "words" for _, column in table.items()]
     head = f'<th scope="col">{_markup(names[depth] or "")}</th>' if names else ""
     for column, kind in zip(table.columns, kinds, strict=True):
         heading = "\n".join(map(str, column)) if isinstance(column, tuple) else str(column)
@@ -41,14 +40,8 @@ def as_html(table: pd.DataFrame, decimals: int = 1) -> str:
     return f'<div class="table-scroll" tabindex="0"><table class="result">{content}</table></div>'
 
 
-def cell_text(value: Any, decimals: int = 1) -> str:
-    if pd.isna(value) is True:
-        return "–"
-    return f"{value:z.{decimals}f}".replace("-", "−") if isinstance(value, float) else str(value)
-
-
 def _data(value: Any, kind: str, decimals: int) -> str:
-    cell = value if isinstance(value, Cell) else Cell(cell_text(value, decimals), {})
+    cell = as_cell(value, decimals)
     shaded = "" if cell.shade is None else f' shaded" style="--shade: {cell.shade:.2f}'
     return f'<td class="{kind}{shaded}">{_markup(cell.text, cell.best)}</td>'
 
@@ -59,7 +52,3 @@ def _markup(text: Any, bold: bool = False) -> str:
     markup = f"<strong>{mean}</strong>" if bold else mean
     markup += f"<small>&nbsp;±{spread}</small>" if plus_minus else ""
     return markup + (f"<br><small>{second}</small>" if second else "")
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return all(re.fullmatch(rf"({NOT_RUN}|[^A-Za-z]*)(\n.*)?", cell_text(v)) for v in column)

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from oodpaper.book.downloads import download_links, plain_numbers
-from oodpaper.book.html_tables import as_html, cell_text
+from oodpaper.book.html_tables import as_html
 from oodpaper.report.names import dataset_name, detector_name
 from oodpaper.report.prose import literal
+from oodpaper.report.tables import as_cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +45,7 @@ def guarded(text: str, when: object, figures: Figures | None) -> str:
         return cleandoc(text)
     record(kind="dropped", text=cleandoc(text))
     notice = "*A sentence is left out here: it describes the book's rows, and these differ.*"
-    named = [] if figures is None else [(_name(k), cell_text(v)) for k, v in figures.items()]
+    named = [] if figures is None else [(_name(k), as_cell(v)) for k, v in figures.items()]
     plain = "; ".join(literal(f"{name}: {value}") for name, value in named)
     return f"{notice} The plain figures: {plain}." if plain else notice
 

@@ -4,6 +4,7 @@ A function that takes `sources` sets the same table out for each source of rows,
 `{"Published": ..., "Ours": ...}`, with their lines next to each other.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -40,6 +41,19 @@ class Cell:
 
     def __str__(self) -> str:
         return self.text
+
+
+def as_cell(value: Any, decimals: int = 1) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    if pd.isna(value) is True:
+        return Cell("–", {})
+    is_float = isinstance(value, float | np.floating)
+    return Cell(f"{value:z.{decimals}f}".replace("-", "−") if is_float else str(value), {})
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return all(re.fullmatch(rf"({NOT_RUN}|[^A-Za-z]*)(\n.*)?", as_cell(v).text) for v in column)
 
 
 def mean_and_spread(values: pd.Series, decimals: int = 1) -> Cell:
