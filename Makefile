@@ -16,6 +16,7 @@ python := "$(ENVIRONMENT)/bin/python"
 
 # Users' values reach commands through the environment, so the shell never reads them as code.
 override PARAMS := $(value PARAMS)
+override PROFILE := $(value PROFILE)
 export PROFILE NAME PARAMS PARTITION TIME DEVICE WORKERS
 ifneq ($(PARTITION),)
 override PROFILE := $(or $(PROFILE),paper)
@@ -28,6 +29,7 @@ export OODPAPER_WORKERS := $(value WORKERS)
 endif
 endif
 profile := $(if $(PROFILE),--profile "$$PROFILE")
+params := $(if $(PARAMS),--params "$$PARAMS")
 cluster := $(if $(PARTITION),--partition "$$PARTITION" $(if $(TIME),--time "$$TIME") \
   $(if $(DEVICE),--device "$$DEVICE") $(if $(WORKERS),--workers "$$WORKERS"))
 
@@ -35,21 +37,24 @@ help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 	@echo
 	@echo '  PROFILE=paper|deep|cpu|demo  the scale; default: paper on a CUDA GPU, else demo'
+	@echo '  PROFILE=my_study.py:profile  your own detectors, networks and images'
+	@echo '  PARAMS="seeds=[0] epochs=5"  other parameters, for all, plan, book or notebook'
 	@echo '  DEVICE=cuda:1 WORKERS=1      the devices, and the workers on each'
 	@echo '  PARTITION=name TIME=minutes  train on a SLURM cluster'
 
 all: install-book install-timm $(if $(PARTITION),install-slurm)  ## Reproduce the study, and build the book from your runs
-	@$(python) -m oodpaper run $(profile) $(cluster)
-	@$(python) -m oodpaper book --source runs $(profile)
+	@failed=$$(mktemp -d) && trap 'rm -rf "$$failed"' EXIT && export _OODPAPER_FAILED_DOWNLOADS="$$failed" \
+	  && $(python) -m oodpaper run $(profile) $(params) $(cluster) \
+	  && $(python) -m oodpaper book --source runs $(profile) $(params)
 
 plan: install-book install-timm  ## Say what `make all` has left to do, and how long it should take
-	@$(python) -m oodpaper plan $(profile)
+	@$(python) -m oodpaper plan $(profile) $(params)
 
 doctor: install-book  ## Check this machine, and print a report to paste into a bug report
 	@$(python) -m oodpaper doctor
 
 book: install-book  ## Build the book from the committed rows, with no download or training
-	@$(python) -m oodpaper book $(profile)
+	@$(python) -m oodpaper book $(profile) $(params)
 
 notebook: install-book install-timm  ## Re-execute one: NAME=low_data PARAMS="fraction=0.05 seeds=[0,1]"
 	@$(python) -m oodpaper notebook "$$NAME" --params "$$PARAMS" $(profile)

@@ -7,11 +7,11 @@
 # # In-distribution accuracy
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
-fraction = 0.1  # the low regime's share of each class's training images
+fraction = None  # the low regime's share of each class's training images; by default 0.1
 epochs = None  # the length of training; by default the profile's
 references = 20  # M, the number of reference images per class
 

@@ -7,7 +7,7 @@
 # # Can the winner be predicted, or the choice avoided?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -39,8 +39,6 @@ from oodpaper.study import PROFILES, beyond
 
 check_parameters(globals())
 check_number("goal", goal)
-if datasets == ["cifar10"] and seeds == [0]:
-    raise ValueError("Combined was designed on cifar10 with seed 0; add another ID set or seed")
 
 # %% [markdown]
 # ## Predicting the winner
@@ -228,13 +226,17 @@ parts = {
     "Other seeds": f"id == 'cifar10' and not ({design})",
     "Design": design,
 }
-held_out = {name: regret_of(rows.query(parts["Held out"])) for name, rows in settings.items()}
+fresh = {name: rows for name, rows in settings.items() if not rows.query(parts["Held out"]).empty}
+settings, judged_on = fresh or settings, "Held out" if fresh else "Design"
+held_out = {name: regret_of(rows.query(parts[judged_on])) for name, rows in settings.items()}
 worst = pd.concat(held_out).max()
 single = worst.drop("combined")
 extents = [
     f"{name.lower()}: {groups[key].extent}"
-    for name, key in zip(settings, ["later", "pretrained"], strict=False)
+    for name, key in {"From scratch": "later", "Pretrained": "pretrained"}.items()
+    if name in settings
 ]
+extents += [] if fresh else ["only those that Combined was designed on, which flatters it"]
 stamp = f"Ours, {'; '.join(extents)}."
 
 # %% tags=["answer"]
@@ -245,7 +247,7 @@ answer(
     points, and every single detector by {int(single.min())} or more.
     """,
     f"networks {'; and '.join(extents)}",
-    when=informed <= blind and worst["combined"] < single.min(),
+    when=fresh and informed <= blind and worst["combined"] < single.min(),
     figures={
         "Combined's worst regret": worst["combined"],
         "the lowest of a single detector": single.min(),
@@ -253,7 +255,7 @@ answer(
 )
 show_figure(
     figures.regret_strips(held_out, goal=goal),
-    "The combined detector on held-out networks",
+    f"The combined detector on {'held-out' if fresh else 'its design'} networks",
     f"""
     Combined is the average, and each dot is one pair in one regime. Its *regret* is the distance to
     the best of the paper's four detectors. The number is the worst regret. {stamp}
@@ -267,7 +269,7 @@ for name, rows in settings.items():
         {title: regret_of(own).max() for title, own in found.items() if not own.empty}
     )
     show_table(
-        tables.readable(table.sort_values("Held out")),
+        tables.readable(table.sort_values(judged_on)),
         f"Worst regret against the paper's four, {name.lower()}",
         f"In AUROC points, the lowest first. “Design” is CIFAR-10 with seed 0. {stamp}",
         csv=rows.filter(regex="^(?!fold_)"),

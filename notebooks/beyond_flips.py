@@ -7,7 +7,7 @@
 # # When does the order flip?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 dataset = None  # the ID set; by default cifar10, or digits04 in the demo
@@ -83,13 +83,14 @@ points = pd.DataFrame(
 figure_6 = ours["length"].assign(axis="length", value=ours["length"]["epochs"])
 rows = pd.concat([points.merge(ours["sweep"]), figure_6], ignore_index=True)
 rows["axis"] = rows["axis"].map(titles)
+swept = [title for title in titles.values() if title in set(rows["axis"])]  # a Model has no width
 four = standings.of_methods(rows, TABLE_1)
 
 
 def along_each_axis(rows, quantity, label, lines, looks):
     """A line for the mean over seeds, in a band from the worst seed to the best."""
     figure, axes = style.subplots(2, 2, height=5.4, sharey=True)
-    for axis, (title, part) in zip(axes, rows.groupby("axis", sort=False), strict=True):
+    for axis, (title, part) in zip(axes, rows.groupby("axis", sort=False), strict=False):
         for name, own in part.groupby(lines, sort=False):
             by_seed = own.pivot_table(quantity, "value", "seed")
             axis.plot(by_seed.mean(axis=1), **looks[name])
@@ -98,6 +99,8 @@ def along_each_axis(rows, quantity, label, lines, looks):
         axis.set(title=title, xscale="log")
         axis.set_xticks(by_seed.index, map("{:g}".format, by_seed.index))
         axis.minorticks_off()
+    for axis in axes[len(swept) :]:
+        axis.remove()
     figure.supylabel(label, size="medium")
     style.legend(figure, {dataset_name(detector_name(name)): look for name, look in looks.items()})
     return figure
@@ -200,7 +203,7 @@ show_figure(
 )
 
 # %%
-counts = flips.astype(float).groupby("axis").sum(min_count=1).loc[list(titles.values())]
+counts = flips.astype(float).groupby("axis").sum(min_count=1).loc[swept]
 counts.insert(0, "match-ups", flips.groupby("axis").size())
 show_table(
     counts.rename(columns=lambda name: name.replace("_", " ").capitalize()).rename_axis("Axis"),
@@ -222,12 +225,7 @@ show_table(
 # the better of MSP and ODIN.
 
 # %% tags=["show-input"]
-gaps = (
-    standings.family_gap(auroc)
-    .rename("gap")
-    .reindex(list(titles.values()), level="axis")
-    .reset_index()
-)
+gaps = standings.family_gap(auroc).rename("gap").reindex(swept, level="axis").reset_index()
 looks = dict(zip(rows["ood"].unique(), cycle(style.DATASET_LOOKS)))
 figure = along_each_axis(gaps, "gap", "Distance minus softmax (AUROC points)", "ood", looks)
 for axis in figure.axes:

@@ -7,7 +7,7 @@
 # # Does scale explain it?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 
 # %% tags=["remove-cell"]
@@ -172,7 +172,8 @@ axes[-1].set_xlabel("Mean AUROC over the OOD sets (%)")
 style.detector_legend(figure, TABLE_1)
 
 # %% tags=["answer"]
-own_rung = "; all rows are committed ones, but for your own profile's" if ask.own else ""
+own_rung = "; all rows are committed ones" if ask.own else ""
+own_rung += ", but for your own profile's" if ask.own and ask.own.profile.name in rungs else ""
 resnets = [rung for rung in rungs if rung.startswith("ResNet")]
 climb = [("cifar10", "full", rung) for rung in ["cpu", *resnets]]
 away = distance.reindex(climb).droplevel(["id", "regime"])

@@ -7,7 +7,7 @@
 # # What is tuning worth, honestly?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -30,6 +30,7 @@ from oodpaper.book import (
 )
 from oodpaper.report import honest_tuning, standings, style
 from oodpaper.report.honest_tuning import ON_ANOTHER_SET, ON_THE_TEST_SET
+from oodpaper.report.names import detector_name
 from oodpaper.report.prose import counted, listing
 from oodpaper.study import beyond
 
@@ -112,6 +113,15 @@ show_table(
     """,
     csv=gains,
 )
+if "own_tuned" in ours.by_name:  # the grids of a reader's own profile
+    first = ours["own"].assign(method=ours["own"]["method"] + "_tuned")
+    own_gains = honest_tuning.gains(ours["own_tuned"], ours["held_out"], first)
+    show_table(
+        honest_tuning.gains_table(own_gains, {m: detector_name(m) for m in own_gains["method"]}),
+        "Gain from tuning your own detectors",
+        f"In AUROC points over each grid's first setting, laid out as above. {ours.stamp}",
+        csv=own_gains,
+    )
 if too_many := [f"{n:,}" for n in sorted(images) if counted(n, "image") not in mean]:
     say(f"Tuning on {listing(too_many, 'or')} images is not run: that is over half of an OOD set.")
 misled = harmed.get((ON_ANOTHER_SET, "odin_tuned"), 0)

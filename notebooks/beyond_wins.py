@@ -7,7 +7,7 @@
 # # Which wins are real?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -74,7 +74,8 @@ ours = ask(beyond.wins, several_seeds=True)
 show_source(beyond.wins)
 
 # %% tags=["show-input"]
-untuned, rows = ours["untuned_folds"], standings.best_settings(ours.rows)
+untuned = standings.of_methods(ours["untuned_folds"], TABLE_1)
+rows = standings.best_settings(ours.rows)
 tuned = pd.concat([standings.of_methods(rows, [method]) for method in TABLE_2])
 
 # `images` and `seeds` are 1 where the first wins, -1 where it loses, and 0 where it is undecided.
@@ -172,6 +173,14 @@ show_table(
     """,
     csv=compared_tuned,
 )
+if added := list(ours.results.profile.detectors):  # by a reader's own profile
+    with_own = uncertainty.comparisons(ours["untuned_folds"], rule).query("second in @added")
+    show_table(
+        verdict_table(with_own),
+        "Your own detectors as wins, undecided pairs and losses",
+        f"The same, with the correction made over all match-ups, old and new. {ours.stamp}",
+        csv=with_own,
+    )
 
 # %% [markdown]
 # ## Ranks and regret

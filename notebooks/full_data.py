@@ -7,7 +7,7 @@
 # # Full data: does any detector win everywhere?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
@@ -133,6 +133,8 @@ say(
 both = ask(paper.untuned, **settings)  # Table 1 has the low regime too
 wins = standings.count_wins(both.rows)
 sweeps = wins.query("wins == pairs")["wins"]
+added = paper.own_detectors(both.results.profile)  # by a reader's own profile
+table_1 = ask(paper.own_study, "untuned", "own", **settings).rows if added else both.rows
 
 # %%
 judge(
@@ -146,7 +148,7 @@ judge(
 )
 show_table(
     tables.win_table(
-        {PUBLISHED: published("wins").query("table == '1'"), OURS: both.rows}, TABLE_1
+        {PUBLISHED: published("wins").query("table == '1'"), OURS: table_1}, [*TABLE_1, *added]
     ),
     "Table 1",
     f"""
@@ -155,7 +157,7 @@ show_table(
     [audit](errata.ipynb#the-win-counts) recounts them. Ours count the means over seeds; with
     several, the range of the single seeds' counts stands below. {both.stamp}
     """,
-    csv=tables.tidy_sources({PUBLISHED: printed, OURS: both.rows}),
+    csv=tables.tidy_sources({PUBLISHED: printed, OURS: table_1}),
 )
 
 # %% [markdown]

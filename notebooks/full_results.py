@@ -7,11 +7,11 @@
 # # Full results
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
-fraction = 0.1  # the low regime's share of each class's training images
+fraction = None  # the low regime's share of each class's training images; by default 0.1
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
@@ -25,7 +25,7 @@ from oodpaper.report.names import regime_name
 from oodpaper.report.prose import counted
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.study import paper
+from oodpaper.study import PROFILES, paper
 
 check_parameters(globals())
 
@@ -81,7 +81,8 @@ def show_regime(regime, number):
     sources = {PUBLISHED: standings.in_regime(printed, regime)}
     spread, stamp = ours[regime].spread, ours[regime].stamp
     for name, own in takewhile(lambda each: each[0] != shown, larger.items()):
-        if ours[regime].on_benchmarks and not (own := standings.in_regime(own, regime)).empty:
+        own = standings.in_regime(own, regime)
+        if shown in PROFILES and ours[regime].on_benchmarks and not own.empty:
             sources[name] = standings.best_settings(own)
             stamp += f""" Lines marked `{name}` are what that profile has finished, with
         {own["network"].iloc[0]} and up to {counted(own["seed"].nunique(), "seed")}."""
@@ -124,3 +125,38 @@ show_regime("full", 8)
 
 # %%
 show_regime("low", 9)
+
+# %% [markdown]
+# ## Near and far
+#
+# OpenOOD {cite:p}`yang2022` reports two means for each ID set. *Near* OOD sets show the same kind
+# of thing as the ID set, and *far* ones something else. For CIFAR-10 and CIFAR-100 it counts the other
+# CIFAR and TinyImageNet as near, and SVHN as far. We add STL-10 to the near sets, and CelebA and LSUN to
+# the far ones. All of SVHN's OOD sets are far. Our sets are not OpenOOD's, so neither are our means.
+
+# %% tags=["show-input"]
+near = overall.results.profile.near_pairs
+at_best = standings.best_settings(overall.rows)
+by_source = {PUBLISHED: printed.merge(at_best[["id", "ood"]].drop_duplicates()), OURS: at_best}
+grouped = {name: standings.near_and_far(r, near) for name, r in by_source.items() if not r.empty}
+
+# %%
+lines = ["regime", "id", "ood"]
+show_table(
+    tables.metric_table(grouped, lines=lines),
+    "Near and far means",
+    f"""
+    Mean AUROC (%) over the near OOD sets, and over the far ones. The published figures are limited to the
+    pairs that we have. Ours is {overall.spread}. {overall.stamp}
+    """,
+    tables.tidy_sources(grouped),
+)
+if overall.results.profile.more_networks:  # of a reader's own profile
+    every = ask(paper.own_study)
+    grouped = {OURS: standings.near_and_far(standings.best_settings(every.rows), near)}
+    show_table(
+        tables.metric_table(grouped, lines=lines).rename_axis(index={"network": "Network"}),
+        "Near and far means on every network",
+        f"AUROC (%), {every.spread}. A checkpoint is one network, with no spread. {every.stamp}",
+        every.rows,
+    )

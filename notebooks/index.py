@@ -12,7 +12,7 @@
 # (2021) ask whether any is simply the best. This book runs their study again.
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 
 # %% tags=["remove-cell"]

@@ -10,7 +10,7 @@
 # that only this book has come last, page by page.
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 
 # %% tags=["remove-cell"]

@@ -7,11 +7,11 @@
 # # Low data: does the order survive?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
-fraction = 0.1  # the low regime's share of each class's training images
+fraction = None  # the low regime's share of each class's training images; by default 0.1
 epochs = None  # the length of training; by default the profile's
 temperature = 1000.0  # ODIN's T
 epsilon = 0.0  # the input step ε of ODIN and Mahalanobis
@@ -90,7 +90,7 @@ show_figure(
     f"""
     The detectors are placed first to fourth on each pair, and their places averaged. Lines that
     cross change order on average, though the same one may still win more pairs. Low data is 10% of
-    the training set in the paper, and {100 * fraction:g}% in ours. {ours.stamp}
+    the training set in the paper, and {100 * ours.results.profile.fraction:g}% in ours. {ours.stamp}
     """,
 )
 

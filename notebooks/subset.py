@@ -7,11 +7,11 @@
 # # The first tenth, or a random one?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 dataset = None  # the ID set; by default cifar10, or digits04 in the demo
-fraction = 0.1  # the low regime's share of each class's training images
+fraction = None  # the low regime's share of each class's training images; by default 0.1
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
@@ -67,7 +67,7 @@ sources = {name.capitalize(): part for name, part in ours.rows.groupby("subset",
 show_figure(
     figures.dots({f"{name} subset": part for name, part in sources.items()}),
     "AUROC on the two kinds of subset",
-    f"Each has {100 * fraction:g}% of the training set. Ours only, {ours.spread}. {ours.stamp}",
+    f"Each has {100 * ours.results.profile.fraction:g}% of the training set. Ours only, {ours.spread}. {ours.stamp}",
 )
 
 # %%

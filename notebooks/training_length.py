@@ -7,7 +7,7 @@
 # # Accuracy against AUROC, over the length of training
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 dataset = None  # the ID set; by default cifar10, or digits04 in the demo

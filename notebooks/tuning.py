@@ -7,11 +7,11 @@
 # # Tuning with OOD samples
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
-fraction = 0.1  # the low regime's share of each class's training images
+fraction = None  # the low regime's share of each class's training images; by default 0.1
 epochs = None  # the length of training; by default the profile's
 temperatures = None  # ODIN's values of T, such as [1,1000]; by default Table 4's
 epsilons = None  # the input steps ε, such as [0,0.01]; by default Table 4's
@@ -97,8 +97,12 @@ say(
 # ## Counting wins again
 
 # %%
+grids = paper.own_grids(ours.results.profile)  # of a reader's own profile
+added = [f"{m}_tuned" if f"{m}_tuned" in grids else m for m in ours.results.profile.detectors]
 show_table(
-    tables.win_table({PUBLISHED: published("wins").query("table == '2'"), OURS: rows}, TABLE_2),
+    tables.win_table(
+        {PUBLISHED: published("wins").query("table == '2'"), OURS: rows}, [*TABLE_2, *added]
+    ),
     "Table 2",
     f"""
     The win counts with ODIN and Mahalanobis tuned on each pair's test images, laid out as

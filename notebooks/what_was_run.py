@@ -7,7 +7,7 @@
 # # What was run
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu" or "demo"; by default that of `make all`
+profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
 source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
 
 # %% tags=["remove-cell"]
@@ -49,10 +49,12 @@ groups = {
     "sweep": "Sweeps",
     "pretrained": "Pretrained features",
     "public": "Public networks",
+    "more_networks": "Your further networks",
 }
 results = open_results(profile, source) if source != "committed" else None
-records = []
+records, summaries = [], {}
 for each in [results] if results else map(Committed, PROFILES.values()):
+    summaries[each.profile.name] = literal(each.profile.summary)
     named = paper.experiments(each.profile) | beyond.experiments(each.profile)
     for name in filter(named.__contains__, groups):
         for recipe in named[name].networks:
@@ -84,10 +86,10 @@ done = planned.dropna(subset="name")
 hours = done.groupby("profile", sort=False)["cpu_seconds"].sum() / 3600
 counts = done["profile"].value_counts()
 lines = [
-    f"- `{name}`: {PROFILES[name].summary}. **{counted(counts[name], 'network')}** of {len(own)}, "
+    f"- `{name}`: {summaries[name]}. **{counted(counts[name], 'network')}** of {len(own)}, "
     f"trained in {hours[name]:.1f} processor hours."
     if name in counts
-    else f"- `{name}`: {PROFILES[name].summary}. **Not run.**"
+    else f"- `{name}`: {summaries[name]}. **Not run.**"
     for name, own in planned.groupby("profile", sort=False)
 ]
 whose = "Your own runs hold" if results else "The repository holds rows of"

@@ -10,6 +10,8 @@ from torch import nn
 from oodpaper.base.checks import check_count
 from oodpaper.base.networks import Network
 
+MOST_SIDE = 4096  # px
+
 
 @dataclass(frozen=True)
 class Backbone:
@@ -29,7 +31,7 @@ class Backbone:
                 f"backbone must name a timm model, such as {Backbone.model}; got {self.model!r}"
             )
         object.__setattr__(self, "model", f"timm/{self._timm_name}")
-        check_count("the backbone's side", self.side, minimum=16)
+        check_count("the backbone's side", self.side, minimum=16, maximum=MOST_SIDE)
 
     @property
     def name(self) -> str:
@@ -45,7 +47,7 @@ class Backbone:
             {"img_size": self.side} if self._configuration().fixed_input_size else {}
         )
         try:
-            model = _timm().create_model(self._timm_name, pretrained, num_classes=0, **size)
+            model = import_timm().create_model(self._timm_name, pretrained, num_classes=0, **size)
         except (RuntimeError, OSError) as error:
             raise ValueError(f"the backbone {self.model} cannot be loaded: {error}") from error
         body = nn.Sequential(
@@ -61,16 +63,18 @@ class Backbone:
         return self.model.removeprefix("timm/")
 
     def _configuration(self) -> Any:
-        if not _timm().is_model_pretrained(self._timm_name):
+        if not import_timm().is_model_pretrained(self._timm_name):
             raise ValueError(
                 f"timm has no pretrained model {self._timm_name!r}; see timm.list_pretrained()"
             )
-        return _timm().get_pretrained_cfg(self._timm_name)
+        return import_timm().get_pretrained_cfg(self._timm_name)
 
 
-def _timm() -> Any:
+def import_timm() -> Any:
     try:
         import timm
     except ImportError as error:
-        raise ValueError("a pretrained backbone needs timm: pip install timm") from error
+        raise ValueError(
+            "a network that is given by its name needs timm: pip install timm"
+        ) from error
     return timm

@@ -156,9 +156,6 @@ def image_count(folder: Path, name: str, split: str) -> int:
     return SOURCES[name, split].count if (name, split) in SOURCES else 0
 
 
-def image_side(folder: Path, name: str) -> int:
-    """The height of a dataset's training images, also before they are fetched."""
-    path = split_path(folder, name, "train")
-    if path.exists():
-        return load_split(path).images.shape[1]
+def image_side(name: str) -> int:
+    """The height and width that a dataset's training images will have once they are fetched."""
     return SOURCES[name, "train"].side if (name, "train") in SOURCES else 32

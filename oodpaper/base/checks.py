@@ -1,14 +1,17 @@
 """Checks on numeric and named settings, with one wording for every caller."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 
-def check_count(name: str, value: object, minimum: int = 1) -> None:
+def check_count(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number, {minimum} or more; got {value!r}")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}; got {value!r}")
 
 
 def check_number(
@@ -20,6 +23,15 @@ def check_number(
         lower = "0 or more" if zero_allowed else "above 0"
         upper = f" and at most {maximum:g}" if math.isfinite(maximum) else ""
         raise ValueError(f"{name} must be a number, {lower}{upper}; got {value!r}")
+
+
+def check_name(name: str, value: object) -> None:
+    """Require what can stand as it is in a file's name, in Markdown and in a figure."""
+    if not isinstance(value, str) or not re.fullmatch(r"[^\W_][\w .,=()+-]{0,47}", value):
+        raise ValueError(
+            f"{name} must be up to 48 letters, digits, spaces and .,=()+-_, starting with a "
+            f"letter or digit; got {value!r}"
+        )
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

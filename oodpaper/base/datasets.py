@@ -67,6 +67,21 @@ class Split:
         return Split(self.images[index], self.labels[index], self.source)
 
 
+def check_labels(train: Split, test: Split, train_file: Path, test_file: Path) -> None:
+    """Every image of an ID set needs a class, and each test class needs training images."""
+    for split, file in [(train, train_file), (test, test_file)]:
+        if count := np.count_nonzero(split.labels == UNLABELLED):
+            cause = f"labels {count:,} of its {len(split):,} images -1, which is no class"
+            if count == len(split):
+                cause = "has no classes: it needs an array called `labels`, in lower case"
+            raise ValueError(f"{file} {cause}. Every image of an ID set needs its class.")
+    if unknown := np.setdiff1d(test.labels, train.labels).tolist():
+        raise ValueError(
+            f"{test_file} has the labels {unknown[:5]}, which no image of {train_file.name} has. "
+            "Number the classes alike in both."
+        )
+
+
 def split_path(folder: Path, name: str, split: str) -> Path:
     return folder / f"{name}-{split}.npz"
 

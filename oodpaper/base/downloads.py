@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_TIMEOUT = 30.0  # seconds of silence from the server
+TIMEOUT = 30.0  # seconds of silence from the server
 _RETRIES = 2
 _FAILURES = "_OODPAPER_FAILED_DOWNLOADS"  # a folder; as a variable, it reaches notebooks' kernels
 
@@ -21,6 +21,9 @@ class UnavailableError(OSError):
 @contextmanager
 def giving_up_once() -> Iterator[None]:
     """A download that fails in the block is not tried again in it, nor by its child processes."""
+    if _FAILURES in os.environ:  # `make all` has one folder for both of its commands
+        yield
+        return
     with tempfile.TemporaryDirectory(prefix="oodpaper-") as folder:
         os.environ[_FAILURES] = folder
         try:
@@ -78,7 +81,7 @@ class RemoteFile:
             urls={self.name: self.url},
             retry_if_failed=_RETRIES,
         )
-        plain = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT)
+        plain = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)
         downloader: Any = _from_google_drive if self.google_drive else plain
         store.fetch(self.name, downloader=downloader)
 
@@ -88,6 +91,6 @@ def _from_google_drive(url: str, output_file: str, pooch: object) -> None:
 
     with Path(output_file).open("wb") as file:  # given a name, gdown leaves its own part behind
         try:
-            gdown.download(url, file, use_cookies=False, timeout=_TIMEOUT)
+            gdown.download(url, file, use_cookies=False, timeout=TIMEOUT)
         except gdown.exceptions.DownloadError as error:
             raise ValueError(error) from error  # a kind that pooch retries

@@ -5,12 +5,14 @@ import json
 import os
 import shutil
 import uuid
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 RECOMPUTE = "Delete it to have it computed again."  # the remedy for a damaged result
 
@@ -100,6 +102,19 @@ def read_arrays(path: Path, remedy: str) -> dict[str, np.ndarray]:
             return dict(np.load(file, allow_pickle=False).items())
         except Exception as error:  # zipfile, zlib and NumPy each raise their own kinds
             raise DamagedFileError(path, error, remedy) from error
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a stored file is there, and not cut short. No array in it is read."""
+    try:
+        if path.suffix == ".json":
+            return bool(json.loads(path.read_bytes()))
+        if path.suffix == ".safetensors":
+            return bool(safe_open(path, "pt").keys())
+        with zipfile.ZipFile(path):
+            return True
+    except (FileNotFoundError, ValueError, SafetensorError, zipfile.BadZipFile):
+        return False
 
 
 def digest(value: Any) -> str:

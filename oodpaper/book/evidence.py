@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from oodpaper.base.downloads import UnavailableError
 from oodpaper.book.scale import Scale
 from oodpaper.report.names import dataset_name, detector_name
 from oodpaper.report.prose import listing, literal
-from oodpaper.study import PROFILES, Committed, Experiment, Profile, open_results
+from oodpaper.study import PROFILES, Committed, Experiment, Profile, Study, open_results
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.paper import Named
 
@@ -60,11 +60,13 @@ class Inquiry:
     def __init__(self, profile: str | None, source: str, **adjustments: Any) -> None:
         check_choice("source", source, ["runs", "committed"])
         names = list(PROFILES)
-        check_choice("profile", profile or names[0], names)
-        self.own = open_results(profile, **adjustments) if source == "runs" else None
+        if source == "committed":
+            check_choice("profile", profile or names[0], names)
+        self.own = cast(Study, open_results(profile, **adjustments)) if source == "runs" else None
         if profile and not self.own and not Committed(PROFILES[profile]).splits():
             raise NotCommittedError(f"the {profile} profile has no committed rows")
-        self.preferred, self.adjustments = names[names.index(profile or names[0]) :], adjustments
+        self.preferred = names[names.index(profile) :] if profile in names else names
+        self.adjustments = adjustments
 
     def __call__(
         self,
@@ -89,13 +91,15 @@ class Inquiry:
             return _narrowed({n: e for n, e in named if not names or n in names}, regime=regime)
 
         if self.own and (named := stated(self.own.profile, **settings)):
-            self.own.rows(*named.values())  # together, so that they share workers and passes
+            # Together, so that they share workers and passes.
+            self.own.perform(self.own.prepare(list(named.values())))
             return Evidence(self.own, {name: self.own.rows(e) for name, e in named.items()})
         try:
             for candidates in ([] if self.own else self.preferred, list(PROFILES)):
                 if found := list(self._holdings(stated, candidates)):
                     return _evidence(stated, settings, *max(found, key=merit))
-            PROFILES[self.preferred[0]].adjusted(**self.adjustments)  # names an impossible value
+            if not self.own:  # this names an impossible value
+                PROFILES[self.preferred[0]].adjusted(**self.adjustments)
             raise NotCommittedError(f"no rows of {chapter.__name__} are committed for these values")
         except NotCommittedError as error:
             if not self.own:

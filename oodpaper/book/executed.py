@@ -24,7 +24,10 @@ from oodpaper.base.devices import choose_device
 from oodpaper.base.storage import digest
 from oodpaper.book.execute import Notebook, default_workers, execute_all, notebooks_of, save
 from oodpaper.book.pages import outputs_of, record_of, title_of
-from oodpaper.study import PROFILES
+from oodpaper.book.parameters import understood
+from oodpaper.study import PROFILES, Model
+from oodpaper.study.code_keys import code_key
+from oodpaper.study.profiles import as_profile
 
 # Tells a kernel which folder its builder has brought up to date and locked: none, at first.
 _READY = "OODPAPER_PAGES_READY"
@@ -59,25 +62,32 @@ def execute_book(
     only: Sequence[str] = (),
     workers: int | None = None,
     readers: bool = True,
+    parameters: Mapping[str, Any] | None = None,
 ) -> dict[str, NotebookNode]:
     """Every executed notebook by name, in the order of the contents. The built book is left alone.
 
     Args:
         only: Execute these, and keep the output of the others even if it is stale. The readers
             are still brought up to date.
+        parameters: Each notebook takes those that it declares.
     """
     root, folder = folders.project_root(), _folder(profile, source)
     named = [Notebook.named(name, root / "notebooks") for name in only]
     notebooks = [n for n in notebooks_of(root) if readers or not n.is_reader]
     given = {"source": source} | ({"profile": profile} if profile else {})
+    given |= parameters or {}
+    taken = {
+        n: understood({k: v for k, v in given.items() if k in n.parameters}, n.parameters)
+        for n in notebooks
+    }
 
     def update(group: list[Notebook], inputs: str) -> list[str]:
-        keys = {n: digest([n.path.read_text(encoding="utf-8"), inputs]) for n in group}
+        keys = {n: digest([n.path.read_text(encoding="utf-8"), inputs, taken[n]]) for n in group}
         held = {n: _held_key(folder, n) for n in group}
         if only:
             keys |= {n: held[n] for n in group if held[n] and n not in named and not n.is_reader}
         stale = [n for n in group if n in named or held[n] != keys[n]]
-        jobs = {n: {k: v for k, v in given.items() if k in n.parameters} for n in stale}
+        jobs = {n: taken[n] for n in stale}
 
         def keep(notebook: Notebook, executed: NotebookNode) -> None:
             executed.metadata["oodpaper"] = {"key": keys[notebook]}
@@ -88,7 +98,7 @@ def execute_book(
 
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
-        inputs = _inputs(source)
+        inputs = _inputs(profile, source)
         try:
             os.environ[_READY] = ""
             keys = update([n for n in notebooks if not n.is_reader], inputs)
@@ -102,17 +112,25 @@ def execute_book(
 def _folder(profile: str | None, source: str) -> Path:
     """One for each choice of parameters, so that their records never mix."""
     check_choice("source", source, ["runs", "committed"])
-    if profile is not None:
-        check_choice("profile", profile, PROFILES)
+    if profile is not None and source == "committed":
+        check_choice("the profile of committed rows", profile, PROFILES)
+    if profile is not None and profile not in PROFILES:
+        profile = f"{as_profile(profile).name}-{digest(profile)}"
     return folders.project_root() / "book/_build/executed" / f"{source}-{profile or 'default'}"
 
 
-def _inputs(source: str) -> str:
+def _inputs(profile: str | None, source: str) -> str:
     """A hash of all that a notebook's output depends on, but for its own text and parameters."""
     state: list[Any] = sorted(p.name for p in Path(sysconfig.get_path("purelib")).glob("*-info"))
     for folder in (Path(oodpaper.__file__).parent, folders.default_results_folder()):
         for path in _files(folder):
             state += [str(path.relative_to(folder)), hashlib.sha256(path.read_bytes()).hexdigest()]
+    if profile is not None and profile not in PROFILES:
+        own = as_profile(profile)
+        models = [
+            m for m in (own.network, own.backbone, *own.more_networks) if isinstance(m, Model)
+        ]
+        state += [code_key(own), *(m.key for m in models), *(i.key for i in own.images.values())]
     if source == "runs":  # too large to read, but never edited in place
         state += [str(choose_device()), os.environ.get("OODPAPER_FLOAT32")]
         for path in _files(folders.default_runs_folder()) + _files(folders.default_data_folder()):

@@ -48,12 +48,14 @@ def split_assignments(text: str) -> dict[str, str]:
     return dict(zip(names, map(str.strip, parts[1::2]), strict=True))
 
 
-def understood(given: Mapping[str, Any], declared: Mapping[str, Parameter]) -> dict[str, Any]:
+def understood(
+    given: Mapping[str, Any], declared: Mapping[str, Parameter], owner: str = "This notebook"
+) -> dict[str, Any]:
     """The values as they were meant. An unknown name or a value of the wrong kind is refused."""
     for name in given.keys() - declared.keys():
         guess = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name, declared, 1))
         known = ", ".join(declared) or "none"
-        raise ValueError(f"there is no parameter {name!r}.{guess} This notebook has: {known}")
+        raise ValueError(f"there is no parameter {name!r}.{guess} {owner} has: {known}")
     return {name: _value(name, value, declared[name].default) for name, value in given.items()}
 
 

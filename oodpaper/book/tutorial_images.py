@@ -1,12 +1,13 @@
 """The images of the chapter on writing a detector, as uint8 N x H x W x C arrays."""
 
 import os
+import socket
 from dataclasses import dataclass
 
 import numpy as np
 
 from oodpaper.base import demo_data
-from oodpaper.base.downloads import UnavailableError
+from oodpaper.base.downloads import TIMEOUT, UnavailableError
 from oodpaper.base.folders import default_data_folder
 
 
@@ -52,12 +53,16 @@ def _from_torchvision(name: str, train: bool) -> tuple[np.ndarray, np.ndarray]:
     from torchvision import datasets
 
     kind, folder = getattr(datasets, name), default_data_folder()
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT)  # torchvision sets none
     try:
         data = kind(folder, train, download=os.environ.get("OODPAPER_OFFLINE") != "1")
-    except RuntimeError as error:
+    except (RuntimeError, TimeoutError) as error:
         files = ", ".join(file for file, _ in kind.resources)
         raise UnavailableError(
             f"{name} was not downloaded. Unpack {files} from {kind.mirrors[0]} into "
             f"{folder / name / 'raw'}"
         ) from error
+    finally:
+        socket.setdefaulttimeout(before)
     return data.data.numpy()[..., None], data.targets.numpy()

@@ -10,7 +10,11 @@ from typing import Any
 from oodpaper.base.checks import check_count
 from oodpaper.base.folders import project_root
 from oodpaper.base.storage import write_bytes
-from oodpaper.study import PROFILES
+from oodpaper.study import PROFILES, open_results
+from oodpaper.study.profiles import ADJUSTABLE, adjusted_by_name, as_profile
+
+PROFILE_NAMES = f"{', '.join(PROFILES)}, or yours as file.py:name"
+PARAMS_EXAMPLE = '"seeds=[0] datasets=[cifar10]"'
 
 
 def add_commands(commands: Any) -> None:
@@ -21,8 +25,13 @@ def add_commands(commands: Any) -> None:
         parsers[name].set_defaults(command=command)
 
     option = parsers["book"].add_argument
-    option("--profile", choices=PROFILES, help="the largest to show; default: any")
-    option("--source", choices=["committed", "runs"], default="committed", help="of the rows")
+    option("--profile", help=f"{PROFILE_NAMES}; of committed rows, the largest to show")
+    option("--params", default="", help=f"for every page, such as {PARAMS_EXAMPLE}")
+    option(
+        "--source",
+        choices=["committed", "runs"],
+        help="of the rows; default: committed, unless the profile is yours or there are --params",
+    )
     option("--only", nargs="+", default=[], metavar="NAME", help="keep other notebooks' output")
     option("--workers", type=int, help="notebooks side by side; default: one per core")
 
@@ -31,7 +40,7 @@ def add_commands(commands: Any) -> None:
     option("name", help="a file of notebooks/, such as low_data")
     option("assignments", nargs="*", metavar="name=value", help="such as seeds=[0,1]")
     option("--params", default="", help='the same in one string: "fraction=0.05 seeds=[0,1]"')
-    option("--profile", choices=PROFILES, help="default: paper on a CUDA GPU, else demo")
+    option("--profile", help=f"{PROFILE_NAMES}; default: paper on a CUDA GPU, else demo")
     option("--output", type=Path, metavar="FOLDER", help="default: reexecuted/")
 
     option = parsers["headline"].add_argument
@@ -47,12 +56,36 @@ def book(options: argparse.Namespace) -> None:
         from oodpaper.book.executed import execute_book
 
     workers = default_workers() if options.workers is None else options.workers
-    check_count("--workers", workers)
-    root = _checkout()
-    origin = "the committed rows" if options.source == "committed" else "your runs"
+    check_count("--workers", workers, maximum=4096)
+    root, profile = _checkout(), options.profile
+    adjustments, parameters = book_parameters(options.params)
+    is_own = bool(adjustments or parameters) or profile not in [None, *PROFILES]
+    source = options.source or ("runs" if is_own else "committed")
+    if is_own and source == "committed":
+        raise ValueError("your own profile or --params needs --source runs")
+    if adjustments:  # in the profile, they reach every page
+        profile = adjusted_by_name(profile or open_results().profile.name, adjustments)
+    origin = "the committed rows" if source == "committed" else "your runs"
     print(f"Executing what is out of date, on {origin}, {workers} at a time.", flush=True)
-    executed = execute_book(options.profile, options.source, only=options.only, workers=workers)
+    executed = execute_book(
+        profile, source, only=options.only, workers=workers, parameters=parameters
+    )
     print(f"The book is at {build_book(root, executed).as_uri()}")
+
+
+def book_parameters(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """From `--params`: the arguments of `Profile.adjusted`, and the pages' other parameters."""
+    if not text.strip():
+        return {}, {}
+    with _book_extra():
+        from oodpaper.book.execute import notebooks_of
+        from oodpaper.book.parameters import Parameter, split_assignments, understood
+
+    declared = {k: v for page in notebooks_of(_checkout()) for k, v in page.parameters.items()}
+    declared |= dict.fromkeys(ADJUSTABLE, Parameter(None, "`adjusted` checks it"))
+    declared = {name: declared[name] for name in sorted(declared.keys() - {"profile", "source"})}
+    given = understood(split_assignments(text), declared, "The book")
+    return {name: given.pop(name) for name in ADJUSTABLE if name in given}, given
 
 
 def notebook(options: argparse.Namespace) -> None:
@@ -68,6 +101,8 @@ def notebook(options: argparse.Namespace) -> None:
     parameters = split_assignments(" ".join([*words, options.params]))
     if options.profile and parameters.get("profile", options.profile) != options.profile:
         raise ValueError(f"two profiles are given: {options.profile} and {parameters['profile']}")
+    if options.profile:
+        as_profile(options.profile)  # a mistake in it shows before a kernel starts
     if "profile" in Notebook.named(name, root / "notebooks").parameters and options.profile:
         parameters["profile"] = options.profile
     folder = (options.output or root / "reexecuted").expanduser().absolute()

@@ -1,7 +1,8 @@
-"""The study's subcommands: `plan`, `run`, `export` and `data`."""
+"""The study's subcommands: `plan`, `run`, `table`, `export` and `data`."""
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,16 +10,20 @@ import pandas as pd
 from oodpaper.base.catalogue import needs_download
 from oodpaper.base.checks import check_choice
 from oodpaper.base.devices import describe_device
-from oodpaper.base.folders import check_writable
-from oodpaper.report.standings import best_settings
+from oodpaper.base.folders import check_writable, default_results_folder
+from oodpaper.base.storage import write_bytes
+from oodpaper.cli.book import PARAMS_EXAMPLE, PROFILE_NAMES, book_parameters
+from oodpaper.report import tables
+from oodpaper.report.prose import counted
+from oodpaper.report.standings import best_settings, near_and_far
 from oodpaper.study import beyond, paper
-from oodpaper.study.committed import Committed
+from oodpaper.study.committed import Committed, ExperimentsOf
 from oodpaper.study.experiments import Experiment, Measurement, by_recipe
 from oodpaper.study.export import export, write_csv
 from oodpaper.study.opening import with_precision
 from oodpaper.study.plan import duration
 from oodpaper.study.pool import Pool
-from oodpaper.study.profiles import PROFILES, REGIMES, Profile, choose_profile
+from oodpaper.study.profiles import ADJUSTABLE, PROFILES, REGIMES, Profile, choose_profile
 from oodpaper.study.slurm import Slurm
 from oodpaper.study.study import Executor, Study
 
@@ -31,6 +36,7 @@ SUMMARIES = {
     "length": ["length"],
 }
 _NO_CLUSTER = {"slurm": False, "partition": None, "time": None, "sbatch": None}
+_METRICS = {"auroc": ("AUROC", "highest"), "fnr95": ("FNR@95", "lowest")}
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # a repeated option adds
 
 
@@ -40,7 +46,8 @@ def all_experiments(profile: Profile) -> dict[str, Experiment]:
 
 def add_commands(commands: Any) -> None:
     parsers = {}
-    for name, command in {"plan": plan, "run": run, "export": export_rows, "data": data}.items():
+    known = {"plan": plan, "run": run, "table": table, "export": export_rows, "data": data}
+    for name, command in known.items():
         parser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         parser.set_defaults(command=command, skip_committed=False, **_NO_CLUSTER)
         _add_study_options(parser)
@@ -51,7 +58,7 @@ def add_commands(commands: Any) -> None:
             action="store_true",
             help="leave out the networks whose rows are all committed already",
         )
-    for name in ("plan", "run", "export"):
+    for name in ("plan", "run", "table", "export"):
         parsers[name].add_argument(
             "--regimes",
             **_SEVERAL,
@@ -59,6 +66,11 @@ def add_commands(commands: Any) -> None:
             help="only the networks trained on all the data (full) or on a share (low)",
         )
     _add_cluster_options(parsers["run"])
+    _add_cluster_options(parsers["table"])
+    add = parsers["table"].add_argument
+    add("--metric", choices=_METRICS, default="auroc", help="default: auroc")
+    add("--each-pair", action="store_true", help="a line for each OOD set, in place of the means")
+    add("--output", type=Path, metavar="FILE", help="a .tex file, or a .csv file of the rows")
     parsers["plan"].add_argument("--list", action="store_true", help="show every network")
     parsers["export"].add_argument(
         "--replace",
@@ -90,6 +102,7 @@ def run(options: argparse.Namespace) -> None:
     _introduce(study, options)
     wanted = _wanted(study, options)
     splits = {s for m in wanted for s in [(m.recipe.dataset, "train"), (m.ood, "test")]}
+    splits -= study.own_files.keys()
     absent = sorted({name for name, split in splits if needs_download(study.data, name, split)})
     if absent and study.download:  # the estimate comes before a download that can take an hour
         print(study.executor.summary(study.plan(wanted)))
@@ -99,12 +112,50 @@ def run(options: argparse.Namespace) -> None:
     print(study.executor.summary(study.plan(measurements)))
 
 
+def table(options: argparse.Namespace) -> None:
+    """Measure the paper's four detectors and your own on every network, and print a LaTeX table."""
+    from oodpaper.report.latex import as_latex
+
+    study, output = _study(options), options.output and options.output.expanduser().absolute()
+    _check_devices(study, options)
+    check_writable(study.runs)
+    if output:
+        check_choice("the ending of --output", output.suffix.lower(), [".tex", ".csv"])
+        check_writable(output.parent)
+    profile, (metric, best) = study.profile, _METRICS[options.metric]
+    measured = study.rows(*_experiments(study, options, paper.own_study))
+    rows = best_settings(measured).drop(columns="data")
+    caption = f"{metric} (%) of the {profile.name} profile, "
+    caption += f"over {counted(rows['seed'].nunique(), 'seed')}. The best of each line is in bold."
+    if not options.each_pair:
+        rows = near_and_far(rows, profile.near_pairs)
+        caption += " Near and far are means over those OOD sets."
+    if rows["method"].str.endswith("_tuned").any():
+        caption += " Tuned settings were chosen on the test images."
+    if study.missing:
+        caption += f" Not run: {', '.join(study.missing)}."
+    cells = tables.metric_table(
+        {tables.OURS: rows}, options.metric, ["regime", "id", "ood"], bold=best
+    )
+    text = as_latex(
+        cells.rename_axis(index={"network": "Network"}), caption, f"tab:{options.metric}"
+    )
+    if output is None:
+        print(text, end="")
+    elif output.suffix.lower() == ".csv":
+        write_csv(output, measured)
+    else:
+        write_bytes(output, text.encode())
+
+
 def export_rows(options: argparse.Namespace) -> None:
     """Add the finished networks' rows and records to the committed results."""
     study = _study(options)
     study.download = False
+    if study.profile.name not in PROFILES:
+        raise ValueError("only the book's profiles have committed rows; use `oodpaper table`")
     measurements = study.prepare(_experiments(study, options))
-    target = Committed(PROFILES[study.profile.name], options.results)
+    target = Committed(PROFILES[study.profile.name], options.results or default_results_folder())
     outcome = export(study, measurements, target, options.replace, _write_summaries)
     print(
         f"Networks: {len(outcome.written)} written to {target.folder}, "
@@ -129,12 +180,13 @@ def data(options: argparse.Namespace) -> None:
 
 def _add_study_options(parser: argparse.ArgumentParser) -> None:
     what = parser.add_argument_group("what to study").add_argument
-    what("--profile", choices=PROFILES, help="default: paper on a CUDA GPU, else demo")
+    what("--profile", help=f"{PROFILE_NAMES}; default: paper on a CUDA GPU, else demo")
     what("--experiments", **_SEVERAL, metavar="NAME", help="such as untuned; default: all")
     what("--datasets", **_SEVERAL, metavar="NAME", help="the ID sets; default: the profile's")
     what("--seeds", **_SEVERAL, type=int, metavar="N", help="default: 0 1 2")
     what("--fraction", type=float, help="the low regime's share of the data; default: 0.1")
     what("--epochs", type=int, help="the length of training; default: the profile's")
+    what("--params", default="", help=f"as the book takes them, such as {PARAMS_EXAMPLE}")
     what("--float32", action="store_true", help="train without bfloat16 on a GPU")
     where = parser.add_argument_group("where").add_argument
     where("--device", help="such as cpu, cuda:1 or cuda:0,cuda:2; default: every GPU, else cpu")
@@ -168,11 +220,12 @@ def _executor(options: argparse.Namespace) -> Executor:
 
 def _study(options: argparse.Namespace) -> Study:
     executor = _executor(options)
+    given = {name: vars(options)[name] for name in ADJUSTABLE if vars(options)[name] is not None}
+    adjustments, _ = book_parameters(options.params)  # the pages compute what the rest changes
+    for name in given.keys() & adjustments.keys():
+        raise ValueError(f"{name} is given twice, as --{name} and in --params")
     profile = choose_profile(options.profile, executor.worker_device).adjusted(
-        seeds=options.seeds,
-        datasets=options.datasets,
-        fraction=options.fraction,
-        epochs=options.epochs,
+        **given, **adjustments
     )
     return Study(
         with_precision(profile, options.float32),
@@ -201,8 +254,10 @@ def _introduce(study: Study, options: argparse.Namespace) -> None:
     print(f"Device: {hardware}. Runs are kept in {study.runs}.", flush=True)
 
 
-def _experiments(study: Study, options: argparse.Namespace) -> list[Experiment]:
-    known = all_experiments(study.profile)
+def _experiments(
+    study: Study, options: argparse.Namespace, among: ExperimentsOf | None = None
+) -> list[Experiment]:
+    known = (among or all_experiments)(study.profile)
     for name in options.experiments or []:
         check_choice("each of --experiments", name, known)
     chosen = []
@@ -241,9 +296,9 @@ def _write_summaries(committed: Committed) -> None:
     experiments = all_experiments(committed.profile)
     for name, parts in SUMMARIES.items():
         path = committed.folder / f"{name}.csv"
-        tables = [committed.finished_rows(experiments[p]) for p in parts if p in experiments]
-        if all(table.empty for table in tables):
+        finished = [committed.finished_rows(experiments[p]) for p in parts if p in experiments]
+        if all(rows.empty for rows in finished):
             path.unlink(missing_ok=True)  # --replace may have dropped its rows
         else:
-            rows = pd.concat(tables)
+            rows = pd.concat(finished)
             write_csv(path, best_settings(rows) if name == "results" else rows)

@@ -1,7 +1,7 @@
 """The training loop of Table 3: SGD with Nesterov momentum and a cosine decay per step."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -13,12 +13,13 @@ from torch import Tensor
 
 from oodpaper.base.checks import check_count, check_number
 from oodpaper.base.devices import can_compile, seeded, training_kernels
-from oodpaper.base.networks import Network
+from oodpaper.base.networks import Adapted, Network
 from oodpaper.methods.augmentation import TrainingImages
 from oodpaper.methods.steps import CompiledStep, GraphedStep, Loss, Step
 
 MOMENTUM = 0.9
 FINAL_LR = 1e-6
+MOST_EPOCHS = 1_000_000
 
 
 class DivergedError(ArithmeticError):
@@ -33,8 +34,8 @@ class Schedule:
     weight_decay: float = 5e-4
 
     def __post_init__(self) -> None:
-        check_count("epochs", self.epochs)
-        check_count("batch_size", self.batch_size)
+        check_count("epochs", self.epochs, maximum=MOST_EPOCHS)
+        check_count("batch_size", self.batch_size, maximum=2**16)
         check_number("lr", self.lr)
         check_number("weight_decay", self.weight_decay, zero_allowed=True)
 
@@ -56,6 +57,7 @@ class Task(Protocol):
 @dataclass
 class Classification:
     data: TrainingImages
+    criterion: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy
 
     def draw_epoch(self, rng: np.random.Generator) -> tuple[Tensor, ...]:
         order = rng.permutation(len(self.data.labels))
@@ -64,7 +66,7 @@ class Classification:
 
     def loss(self, network: Network, batch: tuple[Tensor, ...]) -> Tensor:
         images, labels = batch
-        return F.cross_entropy(network(self.data.normalise(images)), labels)
+        return self.criterion(network(self.data.normalise(images)), labels)
 
 
 def make_optimiser(network: Network, schedule: Schedule) -> torch.optim.SGD:
@@ -95,17 +97,20 @@ def train_epochs(
     momentum are therefore all that `first_epoch` needs to continue a run exactly.
     `compiled` uses `torch.compile` on the GPUs that can, which pays in long runs only.
     """
-    device = task.data.device
+    # A graph would replay a user's Python as it first ran, random choices included.
+    device, is_ours = task.data.device, not isinstance(network, Adapted)
     loss: Loss = partial(task.loss, network)
     step = Step(loss, optimiser, bfloat16)
-    if compiled and can_compile(device):
+    if compiled and is_ours and can_compile(device):
         step = CompiledStep(loss, optimiser, bfloat16, schedule.batch_size)
-    take_step = GraphedStep(step, device) if device.type == "cuda" else step
+    take_step = GraphedStep(step, device) if device.type == "cuda" and is_ours else step
     for epoch in range(first_epoch, schedule.epochs):
         network.train()
         rng = np.random.default_rng([seed, epoch])
         examples = task.draw_epoch(rng)
         batches = list(zip(*(part.split(schedule.batch_size) for part in examples), strict=True))
+        if not is_ours and len(batches[-1][0]) == 1 < schedule.batch_size:
+            batches.pop()  # BatchNorm may need two images
         total_loss = torch.zeros((), device=device)  # on the device, so that no step waits for it
         dropout_seed = int(rng.integers(2**63))
         with seeded(dropout_seed, device), training_kernels(bfloat16):

@@ -3,9 +3,7 @@
 DETECTORS = {
     "msp": "MSP",
     "odin": "ODIN",
-    "odin_tuned": "ODIN (tuned)",
     "mahalanobis": "Mahalanobis",
-    "mahalanobis_tuned": "Mahalanobis (tuned)",
     "pod": "POD",
     "pod_ft": "POD+FT",
     "max_logit": "MaxLogit",
@@ -34,12 +32,15 @@ DATASETS = {
     "digits59": "Digits 5–9",
     "temple": "Temple tiles",
     "flower": "Flower tiles",
+    "near": "Near",  # means over OOD sets
+    "far": "Far",
 }
 REGIMES = {"full": "Full data", "low": "Low data"}
 
 
 def detector_name(method: str) -> str:
-    return DETECTORS.get(method, method)
+    untuned = method.removesuffix("_tuned")
+    return DETECTORS.get(untuned, untuned) + " (tuned)" * (untuned != method)
 
 
 def dataset_name(dataset: str) -> str:

@@ -70,6 +70,22 @@ def best_settings(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.set_index([*keys, "detector"]).index.isin(best)].reset_index(drop=True)
 
 
+def near_and_far(rows: pd.DataFrame, near_pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
+    """Each network's mean over its near OOD sets, and over its far ones, as OpenOOD reports them.
+
+    In `ood`, "near" and "far" take the sets' place. Each set counts alike, whatever its size.
+    """
+    is_near = pd.MultiIndex.from_frame(rows[["id", "ood"]]).isin(near_pairs)
+    keys = [*case_columns(rows), "method", *["seed"] * ("seed" in rows)]
+    if rows.duplicated(keys).any():
+        raise ValueError("rows hold several settings of a method; choose one with best_settings")
+    parts = rows[is_near].assign(ood="near"), rows[~is_near].assign(ood="far")
+    found = pd.concat(parts).groupby(keys, sort=False)[["auroc", "fnr95"]].mean().reset_index()
+    places = {key: {v: n for n, v in enumerate(rows[key].unique())} for key in keys}
+    places["ood"] = {"near": 0, "far": 1}
+    return found.sort_values(keys, key=lambda column: column.map(places[str(column.name)]))
+
+
 def merit(rows: pd.DataFrame) -> pd.DataFrame:
     """The paper's order, as one number: the higher AUROC as printed, then the lower FNR@95."""
     return (as_printed(means(rows)) - as_printed(means(rows, "fnr95")) / 10_000).round(6)

@@ -118,9 +118,10 @@ def detector_legend(figure: Figure, methods: Iterable[str], columns: int = 4) ->
 
 
 def _look(method: str) -> tuple[str, str]:
+    method = method.removesuffix("_tuned")
     number = zlib.crc32(method.encode())
     spare = (
         _SPARE_COLOURS[number % len(_SPARE_COLOURS)],
         _SPARE_MARKERS[number % len(_SPARE_MARKERS)],
     )
-    return _LOOKS.get(method.removesuffix("_tuned"), spare)
+    return _LOOKS.get(method, spare)

@@ -112,7 +112,7 @@ def win_table(sources: Sources, methods: Sequence[str]) -> pd.DataFrame:
 
     tables = {}
     for source, rows in sources.items():
-        if "wins" in rows:
+        if "opponent" in rows:
             counts = rows.set_index(["regime", "method", "opponent"])[["wins", "pairs"]]
             counts["losses"] = counts["wins"].swaplevel().rename_axis(counts.index.names)
         else:
@@ -120,7 +120,8 @@ def win_table(sources: Sources, methods: Sequence[str]) -> pd.DataFrame:
         if "seed" in rows and rows["seed"].nunique() > 1:
             alone = [standings.count_wins(own, methods)["wins"] for _, own in rows.groupby("seed")]
             counts = counts.join(pd.concat(alone, axis=1).agg(["min", "max"], axis=1))
-        table = spread_out(counts.apply(cell, axis=1), "opponent")[list(methods)]
+        table = spread_out(counts.apply(cell, axis=1), "opponent")
+        table = table.reindex(columns=list(methods))  # the paper has no count for a user's own
         tables[source] = table.fillna("–").rename(columns=detector_name)
     return side_by_side(tables)
 

@@ -2,6 +2,7 @@
 
 from oodpaper.study.committed import Committed
 from oodpaper.study.experiments import Experiment
+from oodpaper.study.models import Model
 from oodpaper.study.opening import open_results
 from oodpaper.study.pool import Pool
 from oodpaper.study.profiles import PROFILES, Profile
@@ -13,6 +14,7 @@ __all__ = [
     "PROFILES",
     "Committed",
     "Experiment",
+    "Model",
     "Pool",
     "Profile",
     "Results",

@@ -71,7 +71,7 @@ class HeldOutTuning(Analysis):
             raise ValueError(f"images must be a list of one or more counts; got {self.images!r}")
         for count in self.images:
             check_count("each entry of images", count)
-        check_count("draws", self.draws, minimum=2)
+        check_count("draws", self.draws, minimum=2, maximum=10**6)
         object.__setattr__(self, "images", tuple(sorted(set(self.images))))
 
     def groups(self, methods: Mapping[str, list[Detector]]) -> list[tuple[str, list[Detector]]]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from oodpaper.base.backbones import Backbone
 from oodpaper.methods import detectors as d
 from oodpaper.methods.detectors import Detector
-from oodpaper.methods.training import Schedule
 from oodpaper.study import paper
 from oodpaper.study.analyses import FeatureStatistics, FoldMetrics, HeldOutTuning
 from oodpaper.study.experiments import Experiment
@@ -16,7 +15,6 @@ from oodpaper.study.paper import Named, Values
 from oodpaper.study.profiles import Profile
 from oodpaper.study.recipes import Recipe
 
-HEAD_SCHEDULE = Schedule(epochs=20, lr=0.01)
 grids = paper.tuning_grids
 
 
@@ -38,16 +36,17 @@ def later_detectors() -> dict[str, Detector]:
     }
 
 
-def single_detectors() -> dict[str, Detector]:
-    """Every published detector that sees no OOD image."""
-    return paper.untuned_detectors() | later_detectors()
+def single_detectors(profile: Profile | None = None) -> dict[str, Detector]:
+    """Every published detector that sees no OOD image, and the profile's own."""
+    own = paper.own_detectors(profile) if profile else {}
+    return paper.untuned_detectors() | later_detectors() | own
 
 
-def choices() -> dict[str, list[Detector]]:
+def choices(profile: Profile | None = None) -> dict[str, list[Detector]]:
     """Choosing a detector is tuning too: among the paper's four, or among all."""
     return {
         "paper_choice": list(paper.untuned_detectors().values()),
-        "any_choice": list(single_detectors().values()),
+        "any_choice": list(single_detectors(profile).values()),
     }
 
 
@@ -89,8 +88,8 @@ def sweep_points(profile: Profile) -> list[SweepPoint]:
             recipe = replace(_trained_for(centre, epochs), fraction=fraction)
             points.append(SweepPoint("fraction", fraction, recipe))
         points += [SweepPoint("epochs", n, _trained_for(centre, n)) for n in sweep.epochs]
-        for width in sweep.widths:
-            network = replace(profile.network, width=width)
+        for width in sweep.widths if hasattr(profile.network, "width") else ():  # a Model has none
+            network = replace(profile.network, width=width)  # type: ignore[arg-type]
             points.append(SweepPoint("width", width, replace(centre, network=network)))
     return points
 
@@ -101,20 +100,7 @@ def sweep_networks(profile: Profile) -> list[Recipe]:
 
 def probes(profile: Profile) -> list[Recipe]:
     """A linear head on the profile's backbone in place of each classifier, if it has one."""
-    if profile.backbone is None:
-        return []
-    return [
-        Recipe(
-            r.dataset,
-            profile.backbone,
-            HEAD_SCHEDULE,
-            r.seed,
-            r.fraction,
-            augment=False,
-            mixed_precision=False,
-        )
-        for r in profile.classifiers()
-    ]
+    return profile.networks_of(profile.backbone) if profile.backbone else []
 
 
 def _trained_for(recipe: Recipe, epochs: int) -> Recipe:
@@ -123,8 +109,9 @@ def _trained_for(recipe: Recipe, epochs: int) -> Recipe:
 
 def wins(profile: Profile) -> Named:
     """Tables 1 and 2 again, with rows that carry their uncertainty over images."""
+    untuned = paper.untuned_detectors() | paper.own_detectors(profile)
     return {
-        "untuned_folds": compared(profile, profile.classifiers(), paper.untuned_detectors()),
+        "untuned_folds": compared(profile, profile.classifiers(), untuned),
         "tuned_folds": compared(profile, profile.classifiers(), grids()),
     }
 
@@ -133,9 +120,10 @@ def honest_tuning(
     profile: Profile, temperatures: Values = None, epsilons: Values = None, **draws: Any
 ) -> Named:
     """Every setting and every detector; and the one that a few held-out OOD images choose."""
-    networks, options = profile.classifiers(), grids(temperatures, epsilons) | choices()
+    networks = profile.classifiers()
+    options = grids(temperatures, epsilons) | paper.own_grids(profile) | choices(profile)
     return paper.tuning(profile, temperatures, epsilons) | {
-        "choices": compared(profile, networks, choices()),
+        "choices": compared(profile, networks, choices(profile)),
         "held_out": Experiment(networks, options, profile.pairs, HeldOutTuning(**draws)),
     }
 
@@ -143,6 +131,7 @@ def honest_tuning(
 def later(profile: Profile, **changed: Detector) -> Named:
     """The paper's four detectors, the later ones and ours, on the paper's classifiers."""
     detectors = single_detectors() | {"combined": d.Combined()} | changed
+    detectors |= paper.own_detectors(profile)
     return {"later": compared(profile, profile.classifiers(), detectors)}
 
 
@@ -150,22 +139,23 @@ def flips(profile: Profile, **axes: Values) -> Named:
     """The networks of `sweep_points`, if the profile has a sweep, and those of Figure 6."""
     if not (networks := sweep_networks(with_sweep(profile, **axes))):
         return {}
-    swept = compared(profile, networks, single_detectors())
+    swept = compared(profile, networks, single_detectors(profile))
     return {"sweep": swept} | paper.training_length(profile)
 
 
 def pretraining(profile: Profile, **backbone: Any) -> Named:
     """`later` on a frozen backbone, if the profile has one or the reader describes one."""
     if backbone:
-        profile = replace(profile, backbone=replace(profile.backbone or Backbone(), **backbone))
+        usual = profile.backbone if isinstance(profile.backbone, Backbone) else Backbone()
+        profile = replace(profile, backbone=replace(usual, **backbone))
     if not (heads := probes(profile)):
         return {}
     from_scratch = later(profile)["later"]
     return {
         "later": from_scratch,
         "pretrained": replace(from_scratch, networks=heads),
-        "pretrained_choices": compared(profile, heads, choices()),
-        "pretrained_held_out": Experiment(heads, choices(), profile.pairs, HeldOutTuning()),
+        "pretrained_choices": compared(profile, heads, choices(profile)),
+        "pretrained_held_out": Experiment(heads, choices(profile), profile.pairs, HeldOutTuning()),
     }
 
 

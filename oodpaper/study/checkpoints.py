@@ -27,7 +27,9 @@ class History:
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    plain = {name: tensor.detach().cpu() for name, tensor in tensors.items()}
+    # Copied, since safetensors refuses tied weights.
+    plain = {name: t.clone(memory_format=torch.contiguous_format) for name, t in plain.items()}
     write_bytes(path, safetensors.torch.save(plain, metadata or None))
 
 
@@ -37,6 +39,7 @@ def save_checkpoint(
     momentum = {
         _MOMENTUM + name: optimiser.state[parameter]["momentum_buffer"]
         for name, parameter in network.named_parameters()
+        if optimiser.state.get(parameter)  # one that is fixed or unused has none
     }
     save_tensors(path, network.state_dict() | momentum, history=json.dumps(asdict(history)))
 
@@ -56,7 +59,8 @@ def read_history(path: Path) -> History:
 def restore_checkpoint(path: Path, network: nn.Module, optimiser: torch.optim.SGD) -> None:
     tensors = safetensors.torch.load_file(path)
     for name, parameter in network.named_parameters():
-        # The fused optimiser needs each buffer in its parameter's memory layout.
-        buffer = torch.empty_like(parameter).copy_(tensors.pop(_MOMENTUM + name))
-        optimiser.state[parameter]["momentum_buffer"] = buffer
+        if _MOMENTUM + name in tensors:
+            # The fused optimiser needs each buffer in its parameter's memory layout.
+            buffer = torch.empty_like(parameter).copy_(tensors.pop(_MOMENTUM + name))
+            optimiser.state[parameter]["momentum_buffer"] = buffer
     network.load_state_dict(tensors)

@@ -5,6 +5,7 @@
 <folder>/<profile>/runs/<network>/<table>.csv    its rows, by `ood` and `measured`
 """
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import filterfalse
@@ -25,6 +26,7 @@ from oodpaper.study.runs import RUN_FORMAT
 RESULTS_FORMAT = 1
 Table = dict[tuple[str, str], list[Row]]  # by OOD set and `Measurement.key`
 ExperimentsOf = Callable[[Profile], Mapping[str, Experiment]]
+_INSTALLED = Path(__file__).parents[1] / "results"  # a wheel's copy of book/results/
 _RESTORE = "Restore it with git, or export it again."
 
 
@@ -32,17 +34,24 @@ class NotCommittedError(ValueError):
     """The committed results do not hold what was asked for."""
 
 
+def results_folder() -> Path:
+    usual = default_results_folder()
+    is_chosen = usual.exists() or os.environ.get("OODPAPER_RESULTS")
+    return usual if is_chosen or not _INSTALLED.exists() else _INSTALLED
+
+
 class Committed(Results):
     """Answers experiments from `book/results/<profile>/`, and never computes.
 
     Args:
         profile: The scale of the study, or its name in `PROFILES`.
-        folder: By default `$OODPAPER_RESULTS`, else `book/results/`.
+        folder: By default `$OODPAPER_RESULTS`, else `book/results/`, else the rows that were
+            installed with the package.
     """
 
     def __init__(self, profile: Profile | str, folder: str | Path | None = None) -> None:
         self.profile = as_profile(profile)
-        self.folder = Path(folder or default_results_folder()).expanduser() / self.profile.name
+        self.folder = Path(folder or results_folder()).expanduser() / self.profile.name
         self._tables: dict[tuple[str, str], Table] = {}
 
     @staticmethod
@@ -57,7 +66,10 @@ class Committed(Results):
             if seeds := Committed(profile, folder).complete_seeds(experiments):
                 return Committed(profile.adjusted(seeds=seeds), folder)
         names = ", ".join(profile.name for profile in among)
-        raise NotCommittedError(f"no seed has all its rows committed, in these profiles: {names}")
+        raise NotCommittedError(
+            f"no seed has all its rows committed, in these profiles: {names}. The rows were looked "
+            f"for in {folder or results_folder()}; a clone has them in book/results/."
+        )
 
     def complete_seeds(self, experiments: ExperimentsOf) -> list[int]:
         def is_complete(seed: int) -> bool:

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 from oodpaper.base.metrics import auroc, fnr_at_95
 from oodpaper.base.storage import digest
 from oodpaper.methods.detectors import Detector
-from oodpaper.study.labels import is_built_in, label, settings
-from oodpaper.study.recipes import Recipe
+from oodpaper.study.labels import as_grids, is_built_in, label, settings
+from oodpaper.study.recipes import Recipe, plain
 from oodpaper.study.scores import RunScores
 
 Row = dict[str, Any]
@@ -98,7 +98,7 @@ class Measurement:
         own = {
             name: value
             for name, value in settings(detector).items()
-            if name not in columns and isinstance(value, int | float | str)
+            if name not in [*columns, "detector"] and isinstance(plain(value), int | float | str)
         }
         return columns | {"detector": label(detector)} | own
 
@@ -133,30 +133,18 @@ class Experiment:
                 "rows apart.",
                 stacklevel=3,
             )
-        for method, grid in self._grids.items():
-            if not grid or not all(isinstance(detector, Detector) for detector in grid):
-                raise ValueError(
-                    f"detectors[{method!r}] must be a detector, such as MSP(), or a list of them; "
-                    f"got {self.detectors[method]!r}"
-                )
+        as_grids(self.detectors)
         for dataset in {recipe.dataset for recipe in self.networks} - dict(self.pairs).keys():
             raise ValueError(f"pairs has no OOD set for the networks trained on {dataset}")
 
     def measurements(self) -> Iterator[Measurement]:
         """In the order of the rows."""
-        groups = self.analysis.groups(self._grids)
+        groups = self.analysis.groups(as_grids(self.detectors))
         for recipe in self.networks:
             for dataset, ood in dict.fromkeys(map(tuple, self.pairs)):
                 if dataset == recipe.dataset:
                     for method, detectors in groups:
                         yield Measurement(recipe, ood, method, detectors, self.analysis)
-
-    @property
-    def _grids(self) -> dict[str, list[Detector]]:
-        return {
-            method: list(grid) if isinstance(grid, Sequence) else [grid]
-            for method, grid in self.detectors.items()
-        }
 
 
 def by_recipe(measurements: Iterable[Measurement]) -> dict[Recipe, list[Measurement]]:

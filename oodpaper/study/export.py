@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 
-from oodpaper.base.storage import atomic_folder, write_bytes, write_json
+from oodpaper.base.storage import DamagedFileError, atomic_folder, write_bytes, write_json
 from oodpaper.study import scores
 from oodpaper.study.committed import RESULTS_FORMAT, Committed, Table, read_table
 from oodpaper.study.experiments import Measurement, by_recipe
@@ -46,6 +46,8 @@ def export(
         if job.is_done:
             finished.append(job.run.recipe)
         else:
+            for path in job.run.damaged_files():  # or `replace` would drop this network's rows
+                raise DamagedFileError(path, "it is cut short", "`oodpaper run` makes it again.")
             outcome.unfinished.append(job.name)
     if not finished:
         return outcome

@@ -1,20 +1,24 @@
 """A job: all the training and scoring that is wanted of one network."""
 
+import shutil
+import sys
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
 from filelock import FileLock
 
 from oodpaper.base.storage import DamagedFileError
+from oodpaper.base.user_code import packed, unpacked
 from oodpaper.methods.detectors import Detector
 from oodpaper.study.checkpoints import read_history
 from oodpaper.study.experiments import Measurement
 from oodpaper.study.labels import is_built_in, label
+from oodpaper.study.models import Model
 from oodpaper.study.runs import Run
-from oodpaper.study.scores import RunScores
+from oodpaper.study.scores import Keyed, RunScores
 from oodpaper.study.sources import Source, source_of
 from oodpaper.study.work import Work, comparisons_per_image, passes_per_image, total
 
@@ -26,13 +30,25 @@ class Job:
     run: Run
     detectors: list[Detector]
     datasets: list[str]  # the test sets, ID first
+    keyed: Sequence[Keyed] = ()  # those of the detectors that are the user's
 
     @staticmethod
-    def serving(run: Run, measurements: Sequence[Measurement]) -> "Job":
-        """Users' detectors are left out: they are scored where they were defined."""
-        detectors = {label(d): d for m in measurements for d in m.detectors if is_built_in(d)}
+    def serving(run: Run, measurements: Sequence[Measurement], own: Sequence[Keyed] = ()) -> "Job":
+        """Users' detectors beyond the profile's `own` are scored where they were defined."""
+        wanted = {id(d): d for m in measurements for d in m.detectors}
+        detectors = {label(d): d for d in wanted.values() if is_built_in(d)}
+        keyed = [(detector, key) for detector, key in own if id(detector) in wanted]
         datasets = dict.fromkeys([run.recipe.dataset, *(m.ood for m in measurements)])
-        return Job(run, list(detectors.values()), list(datasets))
+        return Job(run, [*detectors.values(), *(d for d, _ in keyed)], list(datasets), keyed)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A worker or a SLURM task may be unable to import the user's code, so it travels too."""
+        parts = self.run, self.detectors, self.datasets, self.keyed
+        return (_unpacked_job, packed(parts)) if self.has_own_code else (Job, parts)
+
+    @property
+    def has_own_code(self) -> bool:
+        return bool(self.keyed) or isinstance(self.run.recipe.network, Model)
 
     @property
     def name(self) -> str:
@@ -44,13 +60,14 @@ class Job:
 
     @property
     def is_done(self) -> bool:
-        return all(self._has_outputs(name) and not self._unscored(name) for name in self.datasets)
+        has_outputs = all(map(self._has_outputs, [None, *self.datasets]))
+        return has_outputs and not any(map(self._unscored, self.datasets))
 
     def work_left(self) -> Work:
         """Also before the data is downloaded. It leaves out `output_passes_left`."""
         run, done, classes = self.run, 0, _USUAL_CLASSES
         if run.has_images(None):
-            classes = len(np.unique(run.full_training_set.labels))
+            classes = run.classes
             with suppress(DamagedFileError):  # `perform` reports it, and other jobs go on
                 done = read_history(run.checkpoint_path).epochs
         pieces = [] if run.is_trained else self.source.epochs()[done:]
@@ -77,16 +94,28 @@ class Job:
         with FileLock(run.folder / ".lock", blocking=wait):
             for leftover in run.folder.rglob(".*.partial"):  # from a kill in mid-write
                 leftover.unlink()
+            for path in run.damaged_files():
+                print(f"{path} is damaged, and is made again.", file=sys.stderr)
+                if path.suffix == ".npz":
+                    path.unlink()
             if not run.is_trained:
+                shutil.rmtree(run.folder / "scores", ignore_errors=True)  # of other weights
                 yield from self.source.make(device)
-            for passes in RunScores(run, device).compute(self.detectors, self.datasets):
+            for passes in self.scores(device).compute(self.detectors, self.datasets):
                 yield Work(passes=passes)
+
+    def scores(self, device: torch.device) -> RunScores:
+        return RunScores(self.run, device, self.keyed)
 
     def _unscored(self, dataset: str) -> list[Detector]:
         if not self._has_outputs(dataset):
             return self.detectors
-        return RunScores(self.run, torch.device("cpu")).missing(self.detectors, dataset)
+        return self.scores(torch.device("cpu")).missing(self.detectors, dataset)
 
-    def _has_outputs(self, dataset: str) -> bool:
+    def _has_outputs(self, dataset: str | None) -> bool:
         run = self.run
         return run.is_trained and run.has_images(dataset) and not self.source.passes_left(dataset)
+
+
+def _unpacked_job(search_path: list[str], content: bytes) -> Job:
+    return Job(*unpacked(search_path, content))

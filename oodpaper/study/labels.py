@@ -1,16 +1,23 @@
 """Naming a detector or an analysis by its class and settings, for keys and for people."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from oodpaper.methods.detectors import Detector
+from oodpaper.methods.scorable import Scorable
+from oodpaper.study.code_keys import code_key
 from oodpaper.study.recipes import plain
 
 
 def settings(value: object) -> dict[str, Any]:
-    """A dataclass's fields. Other objects have none that we can know of."""
-    if not is_dataclass(value):
-        return {}
-    return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+    """A dataclass's fields, and whatever else a user's detector has set on itself."""
+    declared = fields(value) if is_dataclass(value) else ()
+    found = {field.name: getattr(value, field.name) for field in declared if field.init}
+    if isinstance(value, Scorable) and not _is_ours(value):
+        taken = {*vars(Scorable), *(field.name for field in declared)} - {"epsilon"}
+        found |= {k: v for k, v in vars(value).items() if k not in taken and v is not None}
+    return found
 
 
 def label(value: object) -> str:
@@ -20,7 +27,9 @@ def label(value: object) -> str:
     if is_dataclass(value) or hasattr(value, "score_outputs"):
         listed = ", ".join(f"{name}={label(item)}" for name, item in settings(value).items())
         return f"{type(value).__name__}({listed})"
-    return str(plain(value))
+    if isinstance(plain(value), int | float | str | None):
+        return str(plain(value))
+    return f"{getattr(value, '__name__', type(value).__name__)} {code_key(value)}"
 
 
 def is_built_in(value: object) -> bool:
@@ -28,7 +37,37 @@ def is_built_in(value: object) -> bool:
     if isinstance(value, tuple | list):
         return all(map(is_built_in, value))
     if is_dataclass(value):
-        return type(value).__module__.startswith("oodpaper.") and all(
-            map(is_built_in, settings(value).values())
-        )
+        return _is_ours(value) and all(map(is_built_in, settings(value).values()))
     return isinstance(plain(value), int | float | str | None)
+
+
+def as_grids(detectors: Mapping[str, Any]) -> dict[str, list[Detector]]:
+    """Each method's settings as a list, once it is sure that a study can measure them."""
+    grids = {name: list(d) if isinstance(d, Sequence) else [d] for name, d in detectors.items()}
+    for name, grid in grids.items():
+        if not grid or not all(isinstance(detector, Detector) for detector in grid):
+            raise ValueError(
+                f"detectors[{name!r}] must be a detector, such as MSP(), or a list of them; "
+                f"got {detectors[name]!r}"
+            )
+        if any(getattr(d, "reads_images", False) or _names_layers(d) for d in grid):
+            raise ValueError(
+                f"detectors[{name!r}] reads images or inner layers, but a study keeps only the "
+                "last features and the logits; use op.compare for it"
+            )
+        own = [label(detector) for detector in grid if not _is_ours(detector)]
+        if len(set(own)) < len(own):
+            raise ValueError(
+                f"detectors[{name!r}] lists {max(own, key=own.count)} twice, so their rows could "
+                "not be told apart; keep each setting in an attribute"
+            )
+    return grids
+
+
+def _names_layers(detector: Detector) -> bool:
+    layers = getattr(detector, "layers", None)
+    return isinstance(layers, Sequence) and len(layers) > 0
+
+
+def _is_ours(value: object) -> bool:
+    return type(value).__module__.startswith("oodpaper.")

@@ -26,8 +26,8 @@ def open_results(
     """The results of a profile, adjusted as by `Profile.adjusted`.
 
     Args:
-        profile: "paper", "deep", "cpu" or "demo". By default, own runs take that of `make all`, and
-            committed results take the largest that is complete.
+        profile: "paper", "deep", "cpu", "demo", or yours as "file.py:name". By default, own runs
+            take that of `make all`, and committed results the largest that is complete.
         source: "runs" computes what your own runs lack. "committed" reads `book/results/`.
         needing: The experiments that a committed profile must hold to count as complete.
     """

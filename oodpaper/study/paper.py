@@ -11,6 +11,7 @@ from typing import Any
 from oodpaper.base.checks import check_numbers
 from oodpaper.methods.detectors import MSP, ODIN, POD, Detector, Mahalanobis, PODFineTuned
 from oodpaper.study.experiments import Experiment
+from oodpaper.study.labels import as_grids
 from oodpaper.study.profiles import Profile
 
 Named = dict[str, Experiment]
@@ -45,6 +46,30 @@ def tuning_grids(temperatures: Values = None, epsilons: Values = None) -> dict[s
     }
 
 
+def own_detectors(profile: Profile) -> dict[str, Detector]:
+    """Those that a reader's profile adds. A grid's first setting counts as untuned."""
+    return {name: grid[0] for name, grid in as_grids(profile.detectors).items()}
+
+
+def own_grids(profile: Profile) -> dict[str, list[Detector]]:
+    return {f"{name}_tuned": g for name, g in as_grids(profile.detectors).items() if len(g) > 1}
+
+
+def own(profile: Profile) -> Named:
+    """The profile's own detectors and grids on the classifiers, if it has any."""
+    added: dict[str, Any] = {"own": own_detectors(profile), "own_tuned": own_grids(profile)}
+    return {n: Experiment(profile.classifiers(), d, profile.pairs) for n, d in added.items() if d}
+
+
+def own_study(profile: Profile, **settings: Any) -> Named:
+    """The paper's four detectors and the profile's own, on the classifiers and `more_networks`."""
+    named = untuned(profile, **settings) | own(profile)
+    if networks := [r for model in profile.more_networks for r in profile.networks_of(model)]:
+        detectors = {m: d for each in named.values() for m, d in each.detectors.items()}
+        named["more_networks"] = Experiment(networks, detectors, profile.pairs)
+    return named
+
+
 def untuned(profile: Profile, **settings: Any) -> Named:
     """The four detectors on each ID set's classifier, against every OOD set that it has."""
     detectors = untuned_detectors(**settings)
@@ -54,7 +79,8 @@ def untuned(profile: Profile, **settings: Any) -> Named:
 def tuning(profile: Profile, temperatures: Values = None, epsilons: Values = None) -> Named:
     """Every setting of ODIN and Mahalanobis, beside the untuned detectors."""
     grids = tuning_grids(temperatures, epsilons)
-    return untuned(profile) | {"tuned": Experiment(profile.classifiers(), grids, profile.pairs)}
+    tuned = Experiment(profile.classifiers(), grids, profile.pairs)
+    return untuned(profile) | {"tuned": tuned} | own(profile)
 
 
 def pod_schemes(profile: Profile, references: int = 20, reference_counts: Values = None) -> Named:
@@ -82,7 +108,7 @@ def finetuning(profile: Profile, references: int = 20) -> Named:
 
 
 def full_results(profile: Profile) -> Named:
-    """The seven methods of Tables 8 and 9."""
+    """The seven methods of Tables 8 and 9, and any that the profile adds."""
     return tuning(profile) | {"finetuned": finetuning(profile)["finetuned"]}
 
 
@@ -102,5 +128,5 @@ def training_length(profile: Profile, lengths: Values = None) -> Named:
 
 def experiments(profile: Profile) -> Named:
     """Everything that the paper's tables and figures need."""
-    chapters = full_results, pod_schemes, finetuning, subset, training_length
+    chapters = full_results, pod_schemes, finetuning, subset, training_length, own_study
     return {name: each for chapter in chapters for name, each in chapter(profile).items()}

@@ -1,11 +1,13 @@
 """What is left of a set of jobs, and how long it should take on this machine."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
 
 from oodpaper.base.devices import tried
+from oodpaper.base.user_code import blaming
 from oodpaper.study.jobs import Job
 from oodpaper.study.work import Speed, Work, total
 
@@ -38,7 +40,8 @@ class Plan:
                 uncounted = Work(passes=sum(passes[key] for key in passes.keys() - counted))
                 counted.update(passes)
                 work = total(job.work_left(), uncounted)
-                left.append(Planned(job, work, job.source.speed(tried(device))))
+                with blaming(job.name) if job.has_own_code else nullcontext():
+                    left.append(Planned(job, work, job.source.speed(tried(device))))
         return Plan(done, sorted(left, key=lambda planned: -planned.seconds))
 
     @property

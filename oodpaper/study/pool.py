@@ -49,7 +49,7 @@ class Pool:
 
     def __post_init__(self) -> None:
         if self._asked_workers is not None:
-            check_count("workers", self._asked_workers)
+            check_count("workers", self._asked_workers, maximum=4096)
         choose_devices(self.device)
 
     def check(self, cpu_will_do: bool = False) -> None:

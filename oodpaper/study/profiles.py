@@ -1,19 +1,35 @@
 """The study at four scales. A profile is data: `dataclasses.replace` makes another."""
 
+import ast
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from oodpaper.base.backbones import Backbone
-from oodpaper.base.checks import check_choice, check_count, check_number
-from oodpaper.base.networks import Architecture, ResNet, WideResNet
-from oodpaper.methods.training import Schedule
+from oodpaper.base.catalogue import SOURCES
+from oodpaper.base.checks import check_choice, check_count, check_name, check_number
+from oodpaper.base.datasets import split_path
+from oodpaper.base.folders import default_data_folder
+from oodpaper.base.networks import MOST_WIDTH, Architecture, ResNet, WideResNet
+from oodpaper.base.own_images import OwnImages
+from oodpaper.base.pixels import ImageFormat
+from oodpaper.base.user_code import blaming, find
+from oodpaper.methods.detectors import Detector
+from oodpaper.methods.training import MOST_EPOCHS, Schedule
+from oodpaper.study.labels import as_grids
+from oodpaper.study.models import Model
 from oodpaper.study.public_checkpoints import CHECKPOINTS, PublicCheckpoint
-from oodpaper.study.recipes import FineTuning, Recipe
+from oodpaper.study.recipes import MOST_SEED, FineTuning, Recipe, as_network, is_trained_whole
 
 REGIMES = ("full", "low")
+ADJUSTABLE = ("seeds", "datasets", "fraction", "epochs")
+HEAD_SCHEDULE = Schedule(epochs=20, lr=0.01)  # on frozen features
+# These stand beside the paper's figures, or name a choice among detectors.
+_TAKEN = re.compile(r"msp|odin|mahalanobis|pod|pod_ft|(paper|any)_choice|.*_tuned")
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,7 @@ class InDistribution:
     low: Epochs
     pairs_per_epoch: int  # on the full data; the low regime takes its fraction of them
     augment: bool
+    near: tuple[str, ...] = ()  # the OOD sets that show the same kind of thing; the rest are far
 
 
 @dataclass(frozen=True)
@@ -55,9 +72,11 @@ class Sweep:
         for fraction in self.fractions:
             check_number("each entry of fractions", fraction, maximum=1)
         for epochs in self.epochs:
-            check_count("each entry of lengths", epochs)  # the notebook's name for them
+            check_count(
+                "each entry of lengths", epochs, 1, MOST_EPOCHS
+            )  # the notebook's name for them
         for width in self.widths:
-            check_count("each entry of widths", width)
+            check_count("each entry of widths", width, maximum=MOST_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -68,7 +87,7 @@ class Profile:
         name: Also that of its folder of committed rows.
         summary: One line for people.
         datasets: For each ID set, its OOD sets, its epochs and whether it is augmented.
-        network: The architecture of the classifiers and of POD+FT.
+        network: The architecture of the classifiers and of POD+FT, which may be a `Model`.
         ablation_pair: Figure 6's pair. Its ID set also serves the other ablations and the sweeps.
         length_network: Figure 6's architecture.
         length_epochs: Figure 6's training lengths; empty for a profile without that figure.
@@ -81,17 +100,21 @@ class Profile:
         mixed_precision: Train in bfloat16 on the GPUs that have it.
         fast_cpu: Do so on such CPUs too, and use faster float32 convolutions on the others.
         checkpoints: The public networks, which are downloaded and not trained.
+        detectors: Your own, by name. A list is a grid: its first setting counts as untuned, and its
+            best as `<name>_tuned`. The name of a later detector, such as "knn", replaces that one.
+        more_networks: A list of `Model`s, which are measured beside `network`.
+        images: Your own sets, which `with_images` adds.
     """
 
     name: str
     summary: str
     datasets: Mapping[str, InDistribution]
-    network: Architecture
+    network: Architecture | Model
     ablation_pair: tuple[str, str]
     length_network: Architecture
     length_epochs: tuple[int, ...]
     sweep: Sweep | None
-    backbone: Backbone | None = None
+    backbone: Backbone | Model | None = None
     weight_decay: float = 5e-4
     batch_size: int = 128
     fraction: float = 0.1
@@ -99,20 +122,93 @@ class Profile:
     mixed_precision: bool = True
     fast_cpu: bool = False
     checkpoints: tuple[PublicCheckpoint, ...] = ()
+    detectors: Mapping[str, Detector | Sequence[Detector]] = field(default_factory=dict)
+    more_networks: Sequence[Model] = ()
+    images: Mapping[str, OwnImages] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_number("fraction", self.fraction, maximum=1)
         if self.fraction == 1:
             raise ValueError("fraction is the low regime's share of the data: it must be below 1")
         for seed in self.seeds:
-            check_count("each seed", seed, minimum=0)
+            check_count("each seed", seed, minimum=0, maximum=MOST_SEED)
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
             raise ValueError(f"seeds must be one or more distinct numbers; got {list(self.seeds)}")
+        if not isinstance(self.detectors, Mapping) or not isinstance(self.more_networks, Sequence):
+            raise ValueError("detectors must be a dict by name, and more_networks a list")
+        for name in as_grids(self.detectors):
+            check_name("a detector's name", name)
+            if _TAKEN.fullmatch(name):
+                raise ValueError(f"the book uses the name {name!r}; give your detector another")
+        names = [as_network(each).name for each in [self.network, *self.more_networks]]
+        if len(set(names)) < len(names):
+            raise ValueError(f"each network needs a name of its own; got {names}")
+        if not is_trained_whole(self.network):
+            raise ValueError(f"{names[0]} cannot be trained for POD+FT; list it in more_networks")
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """The names of each ID set and OOD set that are measured together."""
         return [(name, ood) for name, dataset in self.datasets.items() for ood in dataset.ood]
+
+    @property
+    def near_pairs(self) -> list[tuple[str, str]]:
+        return [(name, ood) for name, dataset in self.datasets.items() for ood in dataset.near]
+
+    def with_images(
+        self,
+        name: str,
+        *,
+        test: str | Path,
+        train: str | Path | None = None,
+        size: int | tuple[int, int] | None = None,
+    ) -> "Profile":
+        """The profile with a set of your own images, for `with_pairs` to name.
+
+        Args:
+            test: A folder or an `.npz` file. An OOD set needs nothing else.
+            train: Likewise, for an ID set. Both folders then need a subfolder for each class.
+            size: As for `Classifier`. The sets of a pair must have one size.
+        """
+        check_name("a dataset's name", name)
+        paths: Any = [path and Path(path).expanduser().resolve(True) for path in (test, train)]
+        if train and paths[0].is_dir() != paths[1].is_dir():
+            raise ValueError("train and test must both be folders, or both be .npz files")
+        images = OwnImages(paths[0], paths[1], ImageFormat(size))
+        return replace(self, images={**self.images, name: images})
+
+    def with_pairs(
+        self,
+        dataset: str,
+        *,
+        near: Sequence[str] = (),
+        far: Sequence[str] = (),
+        augment: bool | None = None,
+    ) -> "Profile":
+        """The profile with this ID set against just these OOD sets.
+
+        Args:
+            dataset: A new one trains for as many epochs as the profile's first.
+            near: OOD sets that show the same kind of thing as the ID set.
+            far: The others.
+            augment: Whether training mirrors and shifts its images. By default a new set's does.
+        """
+        if isinstance(near, str) or isinstance(far, str):
+            raise ValueError("near and far must be lists of names")
+        ood = (*near, *far)
+        if not ood or len({dataset, *ood}) <= len(ood):
+            raise ValueError(f"{dataset} needs one or more distinct OOD sets; got {list(ood)}")
+        for name, split in [(dataset, "train"), *((name, "test") for name in ood)]:
+            own = [n for n, images in self.images.items() if getattr(images, split)]
+            known = [n for n, s in SOURCES if s == split and n not in self.images]
+            if name in self.images or not split_path(default_data_folder(), name, split).exists():
+                check_choice(f"a set with {split} images", name, own + known)
+        like = self.datasets.get(dataset, replace([*self.datasets.values()][0], augment=True))
+        augment = like.augment if augment is None else augment
+        paired = replace(like, ood=ood, near=tuple(near), augment=augment)
+        is_lost = self.ablation_pair[0] == dataset and self.ablation_pair[1] not in ood
+        pair = (dataset, ood[0]) if is_lost else self.ablation_pair
+        return replace(self, datasets={**self.datasets, dataset: paired}, ablation_pair=pair)
 
     def adjusted(
         self,
@@ -136,7 +232,7 @@ class Profile:
                 check_choice(f"each ID set of the {self.name} profile", name, self.datasets)
             chosen = {name: chosen[name] for name in datasets}
         if epochs is not None:
-            check_count("epochs", epochs)
+            check_count("epochs", epochs, maximum=MOST_EPOCHS)
             chosen = {
                 name: replace(d, full=d.full.stretched_to(epochs), low=d.low.stretched_to(epochs))
                 for name, d in chosen.items()
@@ -171,13 +267,24 @@ class Profile:
             if c.dataset in self.datasets
         ]
 
+    def networks_of(self, model: Architecture | Backbone | Model) -> list[Recipe]:
+        """`model` in place of each classifier. A checkpoint is one network, called seed 0."""
+        if is_trained_whole(model):
+            return replace(self, network=model, more_networks=()).classifiers()  # type: ignore[arg-type]
+        fixed: Any = {"augment": False, "mixed_precision": False}
+        schedule = replace(HEAD_SCHEDULE, lr=getattr(model, "first_lr", HEAD_SCHEDULE.lr))
+        if dataset := getattr(model, "trained_on", None):
+            return [Recipe(dataset, model, Schedule(1), **fixed)] * (dataset in self.datasets)
+        cells = [(r.dataset, r.seed, r.fraction) for r in self.classifiers()]
+        return [Recipe(d, model, schedule, seed, share, **fixed) for d, seed, share in cells]
+
     def classifier(self, dataset: str, regime: str, seed: int) -> Recipe:
         """The network that MSP, ODIN, Mahalanobis and POD share."""
         epochs = self._epochs(dataset, regime).classifier
         return Recipe(
             dataset,
             self.network,
-            Schedule(epochs, self.batch_size, weight_decay=self.weight_decay),
+            self._schedule(self.network, epochs),
             seed,
             fraction=1.0 if regime == "full" else self.fraction,
             augment=self.datasets[dataset].augment,
@@ -196,8 +303,12 @@ class Profile:
     def trained_for(self, epochs: int, seed: int) -> Recipe:
         """One point of Figure 6."""
         recipe = self.classifier(self.ablation_pair[0], "full", seed)
-        schedule = replace(recipe.schedule, epochs=epochs)
+        schedule = self._schedule(self.length_network, epochs)
         return replace(recipe, network=self.length_network, schedule=schedule)
+
+    def _schedule(self, network: Architecture | Model, epochs: int) -> Schedule:
+        lr = network.first_lr if isinstance(network, Model) else Schedule.lr
+        return Schedule(epochs, self.batch_size, lr, self.weight_decay)
 
     def _cells(
         self, regimes: Sequence[str], datasets: Sequence[str] | None
@@ -220,11 +331,15 @@ def _listed(name: str, values: Sequence[Any]) -> tuple[Any, ...]:
 def _benchmarks(
     cifar: tuple[Epochs, Epochs], svhn: tuple[Epochs, Epochs]
 ) -> dict[str, InDistribution]:
-    """The 16 pairs of Appendix B.3, given (full, low) epochs."""
-    common = ("tinyimagenet", "lsun")
+    """The 16 pairs of Appendix B.3, given (full, low) epochs. Photos of objects are near CIFAR."""
+    common, objects = ("tinyimagenet", "lsun"), ("cifar10", "cifar100", "stl10", "tinyimagenet")
+
+    def on_cifar(*ood: str) -> InDistribution:
+        return InDistribution(ood, *cifar, 25_000, True, tuple(n for n in ood if n in objects))
+
     return {
-        "cifar10": InDistribution(("cifar100", "svhn", "celeba", *common), *cifar, 25_000, True),
-        "cifar100": InDistribution(("cifar10", "svhn", "stl10", *common), *cifar, 25_000, True),
+        "cifar10": on_cifar("cifar100", "svhn", "celeba", *common),
+        "cifar100": on_cifar("cifar10", "svhn", "stl10", *common),
         "svhn": InDistribution(
             ("cifar10", "cifar100", "stl10", "celeba", *common), *svhn, 36_000, False
         ),
@@ -286,8 +401,12 @@ DEMO = Profile(
     name="demo",
     summary="tiny networks on scikit-learn's digits and photo patches, with no download",
     datasets={
-        "digits04": InDistribution(("digits59", "temple", "flower"), *_DEMO_EPOCHS, 300, False),
-        "temple": InDistribution(("flower", "digits04", "digits59"), *_DEMO_EPOCHS, 340, True),
+        "digits04": InDistribution(
+            ("digits59", "temple", "flower"), *_DEMO_EPOCHS, 300, False, near=("digits59",)
+        ),
+        "temple": InDistribution(
+            ("flower", "digits04", "digits59"), *_DEMO_EPOCHS, 340, True, near=("flower",)
+        ),
     },
     network=ResNet(blocks=(1, 1, 1), width=8, stem_stride=2),
     ablation_pair=("digits04", "digits59"),
@@ -309,8 +428,35 @@ def choose_profile(name: str | None, device: torch.device) -> Profile:
 
 
 def as_profile(profile: Profile | str) -> Profile:
-    """A profile as it is, or the one of that name."""
+    """A profile as it is, or from `cpu` or `file.py:name`, or either `adjusted_by_name`."""
     if isinstance(profile, Profile):
         return profile
-    check_choice("profile", profile, PROFILES)
+    if isinstance(profile, str) and (call := re.fullmatch(r"(.+)(\(\w+=.*\))", profile)):
+        with blaming(f"the profile {profile}"):
+            given: Any = ast.parse(f"adjusted{call[2]}", mode="eval").body
+            settings = {each.arg: ast.literal_eval(each.value) for each in given.keywords}
+            return as_profile(call[1]).adjusted(**settings)
+    if isinstance(profile, str) and ":" in profile:
+        return _from_code(profile)
+    check_choice("profile, unless it is yours as file.py:name,", profile, PROFILES)
     return PROFILES[profile]
+
+
+def adjusted_by_name(name: str, settings: Mapping[str, Any]) -> str:
+    """Such as `cpu(seeds=[0])`, which a notebook can take as its `profile`."""
+    listed = ", ".join(f"{key}={value!r}" for key, value in settings.items())
+    return f"{name}({listed})" if settings else name
+
+
+def _from_code(reference: str) -> Profile:
+    """It is named after its file, unless it has a name of its own."""
+    with blaming(reference):
+        profile = find(reference)
+        if not isinstance(profile, Profile):
+            raise ValueError(f"it must be a Profile; got {type(profile).__name__}")
+        if profile.name in PROFILES:
+            stem = re.sub(r"\W", "_", Path(reference.rpartition(":")[0]).stem).strip("_")[:40]
+            name = f"own_{stem}" if stem in PROFILES or not stem else stem
+            profile = replace(profile, name=name, summary=f"your own, made from {profile.name}")
+        check_name("its name", profile.name)
+        return profile

@@ -1,6 +1,7 @@
 """A recipe: everything that decides a network's weights, except the images themselves."""
 
-from dataclasses import asdict, dataclass, fields
+import math
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,12 @@ from oodpaper.base.datasets import Split
 from oodpaper.base.networks import Architecture
 from oodpaper.base.storage import digest
 from oodpaper.methods.training import Schedule
+from oodpaper.study.models import Model
 from oodpaper.study.public_checkpoints import PublicCheckpoint
 
-# Source code is not hashed. Raise this when a change makes a recipe train other weights.
+# Our own code is not hashed. Raise this when a change makes a recipe train other weights.
 TRAINING_VERSION = 1
+MOST_SEED = 2**63 - 1  # torch's
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,13 @@ class FineTuning:
     pairs_per_epoch: int
 
     def __post_init__(self) -> None:
-        check_count("pairs_per_epoch", self.pairs_per_epoch, minimum=2)
+        check_count("pairs_per_epoch", self.pairs_per_epoch, minimum=2, maximum=10**8)
 
 
 @dataclass(frozen=True)
 class Recipe:
     dataset: str
-    network: Architecture | Backbone | PublicCheckpoint
+    network: Architecture | Backbone | PublicCheckpoint | Model
     schedule: Schedule
     seed: int = 0
     fraction: float = 1.0  # of each class's training images
@@ -41,12 +44,11 @@ class Recipe:
     fast_cpu: bool = False  # on a CPU too, or else faster float32 convolutions
 
     def __post_init__(self) -> None:
-        check_count("seed", self.seed, minimum=0)
+        check_count("seed", self.seed, minimum=0, maximum=MOST_SEED)
         check_number("fraction", self.fraction, maximum=1)
         check_choice("subset", self.subset, ["first", "random"])
-        if isinstance(self.network, Backbone | PublicCheckpoint) and (
-            self.augment or self.finetuning
-        ):
+        object.__setattr__(self, "network", as_network(self.network))
+        if not is_trained_whole(self.network) and (self.augment or self.finetuning):
             raise ValueError(
                 f"{self.network.name} is frozen: it needs augment=False, and no finetuning"
             )
@@ -72,9 +74,7 @@ class Recipe:
         return digest([self.as_json(), TRAINING_VERSION])
 
     def as_json(self) -> dict[str, Any]:
-        stated = asdict(self, dict_factory=lambda items: {k: plain(v) for k, v in items})
-        decisive = [field.name for field in fields(self.network) if field.compare]
-        stated["network"] = {name: stated["network"][name] for name in decisive}
+        stated = _stated(self)
         stated["network"]["family"] = type(self.network).__name__
         if not self.fast_cpu:  # recipes from before this field keep their keys
             del stated["fast_cpu"]
@@ -85,10 +85,33 @@ class Recipe:
         return train.per_class_fraction(self.fraction, rng)
 
 
+def as_network(network: Any) -> Any:
+    """An architecture of the user's own becomes a `Model`, so that its code is hashed."""
+    if type(network).__module__.startswith("oodpaper."):
+        return network
+    if not (hasattr(network, "name") and hasattr(network, "build")):
+        raise ValueError(f"wrap a network as Model(name, function); got {type(network).__name__}")
+    return Model(network.name, network.build)
+
+
+def is_trained_whole(network: object) -> bool:
+    if isinstance(network, Model):
+        return network.is_trained_here
+    return not isinstance(network, Backbone | PublicCheckpoint)
+
+
+def _stated(value: Any) -> Any:
+    if isinstance(value, Model):
+        return {"name": value.name, "code": value.key}
+    if is_dataclass(value):
+        return {f.name: _stated(getattr(value, f.name)) for f in fields(value) if f.compare}
+    return plain(value)
+
+
 def plain(value: Any) -> Any:
     """One spelling per number, so that 1, 1.0 and np.int64(1) give the same key."""
     if isinstance(value, tuple | list):
         return [plain(item) for item in value]
     if isinstance(value, float | np.number):
-        return int(value) if value == int(value) else float(value)
+        return int(value) if math.isfinite(value) and value == int(value) else float(value)
     return value

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,13 @@ from safetensors import SafetensorError
 
 from oodpaper.base import catalogue
 from oodpaper.base.datasets import Split, load_split, split_path
-from oodpaper.base.storage import DamagedFileError, digest, read_versioned_json, write_json
+from oodpaper.base.storage import (
+    DamagedFileError,
+    digest,
+    is_whole,
+    read_versioned_json,
+    write_json,
+)
 from oodpaper.study.checkpoints import History, save_tensors
 from oodpaper.study.recipes import Recipe
 from oodpaper.version import __version__
@@ -32,9 +38,13 @@ class Run:
     recipe: Recipe
     data_folder: Path
     runs_folder: Path
+    own_files: Mapping[tuple[str, str], Path] = field(default_factory=dict, hash=False)
+
+    def path(self, dataset: str, split: str) -> Path:
+        return self.own_files.get((dataset, split), split_path(self.data_folder, dataset, split))
 
     def split(self, dataset: str, split: str) -> Split:
-        return load_split(split_path(self.data_folder, dataset, split))
+        return load_split(self.path(dataset, split))
 
     @property
     def full_training_set(self) -> Split:
@@ -54,19 +64,34 @@ class Run:
             raise ValueError(f"{self.recipe.dataset}-train.npz needs labels of 2 or more classes")
         return labels
 
+    @property
+    def classes(self) -> int:
+        return len(np.unique(self.full_training_set.labels))
+
+    @property
+    def normalisation(self) -> dict[str, Any]:
+        """The network's own, else the full set's in both regimes, as in the authors' code."""
+        mean, std = self.full_training_set.channel_statistics
+        return getattr(self.recipe.network, "normalisation", None) or {"mean": mean, "std": std}
+
     def has_images(self, dataset: str | None) -> bool:
         """Whether they are on disk, and so are the training images that name the run's folder."""
         names = map(self.split_name, [None, dataset])
-        return all(split_path(self.data_folder, *name).exists() for name in names)
+        return all(self.path(*name).exists() for name in names)
 
     def image_count(self, dataset: str | None, whole: bool = False) -> int:
         """Also before they are on disk. `whole` disregards the recipe's fraction."""
-        count = catalogue.image_count(self.data_folder, *self.split_name(dataset))
+        name = self.split_name(dataset)
+        is_own = name in self.own_files
+        count = len(self.split(*name)) if is_own else catalogue.image_count(self.data_folder, *name)
         return count if dataset or whole else round(count * self.recipe.fraction)
 
     @property
-    def image_side(self) -> int:
-        return catalogue.image_side(self.data_folder, self.recipe.dataset)
+    def image_shape(self) -> tuple[int, ...]:
+        """The height and width of the training images, also before they are on disk."""
+        if self.has_images(None):
+            return self.full_training_set.images.shape[1:3]
+        return (catalogue.image_side(self.recipe.dataset),) * 2
 
     def data_fingerprint(self, ood: str) -> str:
         """Identifies the three sets of images behind a measurement against `ood`."""
@@ -96,7 +121,15 @@ class Run:
 
     @property
     def is_trained(self) -> bool:
-        return self.has_images(None) and self.record_path.exists()  # which is written last
+        """The record is written last. Weights may have been deleted, once all was scored."""
+        if not self.has_images(None) or not is_whole(self.record_path):
+            return False
+        return is_whole(self.weights_path) or not self.weights_path.exists()
+
+    def damaged_files(self) -> list[Path]:
+        """Those that are there, but empty or cut short."""
+        stored = [self.record_path, self.weights_path, *self.folder.glob("scores/*/*.npz")]
+        return [path for path in stored if path.exists() and not is_whole(path)]
 
     def record(self) -> dict[str, Any]:
         """The recipe, data, versions, device, seconds and history of the finished training."""

@@ -13,7 +13,7 @@ import torch
 from oodpaper.base.classifier import Classifier
 from oodpaper.base.devices import full_precision
 from oodpaper.base.outputs import Outputs
-from oodpaper.base.storage import RECOMPUTE, digest, read_arrays, write_arrays
+from oodpaper.base.storage import RECOMPUTE, digest, is_whole, read_arrays, write_arrays
 from oodpaper.methods.detectors import Detector
 from oodpaper.methods.scoring import Scorer, fit_to_outputs, score_outputs
 from oodpaper.study import runs
@@ -22,8 +22,9 @@ from oodpaper.study.runs import Run
 from oodpaper.study.sources import source_of
 from oodpaper.study.work import passes_per_image
 
-# Source code is not hashed. Raise this when a change makes a detector give other scores.
+# Our own code is not hashed. Raise this when a change makes a detector give other scores.
 SCORING_VERSION = 1
+Keyed = tuple[Detector, str]  # one of a profile's own detectors, and its `code_key`
 
 
 class Fit(NamedTuple):
@@ -32,10 +33,14 @@ class Fit(NamedTuple):
 
 
 class RunScores:
-    """Datasets are named as in the catalogue, and mean their test split."""
+    """Datasets are named as in the catalogue, and mean their test split.
 
-    def __init__(self, run: Run, device: torch.device) -> None:
+    Of users' detectors, only those that are `keyed` have their scores stored.
+    """
+
+    def __init__(self, run: Run, device: torch.device, keyed: Sequence[Keyed] = ()) -> None:
         self.run, self.source, self.device = run, source_of(run), device
+        self._code_keys = {id(detector): key for detector, key in keyed}
         self._unstored: dict[tuple[int, str], dict[str, np.ndarray]] = {}
 
     def of(self, detector: Detector, dataset: str) -> np.ndarray:
@@ -96,11 +101,12 @@ class RunScores:
         model, images = self._model, self.run.images(dataset).images
         detectors = [fit.asked for fit in fits]
         # The authors step by epsilon / mean in normalised units: epsilon * std / mean in pixels.
-        scorer = Scorer(model, [fit.copy for fit in fits], step_scale=model.std / model.mean)
-        unfinished = self._scores_path(dataset, "unfinished", label(detectors))
-        resumable = is_built_in(detectors)
+        scale = torch.where(model.mean > 0, model.std / model.mean, 1)
+        scorer = Scorer(model, [fit.copy for fit in fits], step_scale=scale)
+        unfinished = self._scores_path(dataset, "unfinished", detectors)
+        resumable = all(map(self._is_stored, detectors))
         scores = np.empty((len(fits), 0))
-        if resumable and unfinished.exists():
+        if resumable and is_whole(unfinished):
             scores = read_arrays(unfinished, RECOMPUTE)["scores"]
         cost, saved_at = passes_per_image(detectors), time.monotonic()
         yield cost * scores.shape[1]
@@ -118,29 +124,33 @@ class RunScores:
     def _keep(self, detector: Detector, dataset: str, arrays: dict[str, np.ndarray]) -> None:
         if (invalid := np.isnan(arrays["scores"])).any():
             raise ValueError(f"{label(detector)} scores {dataset}[{invalid.argmax()}] as NaN")
-        if is_built_in(detector):
+        if self._is_stored(detector):
             path = self._detector_path(detector, dataset)
             write_arrays(path, arrays | {"detector": label(detector)})
         else:
             self._unstored[id(detector), dataset] = arrays
 
     def _has(self, detector: Detector, dataset: str) -> bool:
-        if is_built_in(detector):
-            return self._detector_path(detector, dataset).exists()
+        if self._is_stored(detector):
+            return is_whole(self._detector_path(detector, dataset))
         return (id(detector), dataset) in self._unstored
 
     def _read(self, detector: Detector, dataset: str) -> dict[str, np.ndarray]:
-        if is_built_in(detector):
+        if self._is_stored(detector):
             return read_arrays(self._detector_path(detector, dataset), RECOMPUTE)
         return self._unstored[id(detector), dataset]
+
+    def _is_stored(self, detector: Detector) -> bool:
+        return id(detector) in self._code_keys or is_built_in(detector)
 
     @cached_property
     def _model(self) -> Classifier:
         return self.source.classifier(self.device)
 
     def _detector_path(self, detector: Detector, dataset: str) -> Path:
-        return self._scores_path(dataset, type(detector).__name__.lower(), label(detector))
+        return self._scores_path(dataset, type(detector).__name__.lower(), detector)
 
-    def _scores_path(self, dataset: str, name: str, description: str) -> Path:
-        key = digest([description, SCORING_VERSION])
+    def _scores_path(self, dataset: str, name: str, of: Detector | list[Detector]) -> Path:
+        codes = [self._code_keys.get(id(d)) for d in (of if isinstance(of, list) else [of])]
+        key = digest([label(of), SCORING_VERSION, *filter(None, codes)])
         return self.run.scores_folder(dataset) / f"{name}-{key}.npz"

@@ -19,7 +19,8 @@ from oodpaper.base.datasets import Split
 from oodpaper.base.devices import full_precision, seeded
 from oodpaper.base.images import image_batches
 from oodpaper.base.networks import placed
-from oodpaper.base.storage import RECOMPUTE, digest, read_arrays, write_arrays
+from oodpaper.base.storage import RECOMPUTE, digest, is_whole, read_arrays, write_arrays
+from oodpaper.study.models import Model
 
 FEATURES_VERSION = 1  # raise this when a change gives other features, or other chunks
 CHUNK = 512  # images per file: all that a kill loses
@@ -28,7 +29,7 @@ BATCH = 32
 
 @dataclass(frozen=True)
 class SharedFeatures:
-    backbone: Backbone
+    backbone: Backbone | Model
     split: Split
     runs_folder: Path
 
@@ -43,7 +44,7 @@ class SharedFeatures:
             for start in self._missing():
                 path = self._path(start)
                 with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=wait):
-                    if not path.exists():
+                    if not is_whole(path):
                         images = self.split.images[start : start + CHUNK]
                         write_arrays(path, {"features": _features(self.backbone, images, device)})
                         yield len(images)
@@ -58,18 +59,19 @@ class SharedFeatures:
         return range(0, len(self.split), CHUNK)
 
     def _missing(self) -> list[int]:
-        return [start for start in self._starts if not self._path(start).exists()]
+        return [start for start in self._starts if not is_whole(self._path(start))]
 
     def _path(self, start: int) -> Path:
         return self._folder / f"{start}.npz"
 
     @cached_property
     def _folder(self) -> Path:
-        name = f"{self.backbone.name}-{digest([self.backbone.name, FEATURES_VERSION])}"
+        key = self.backbone.key if isinstance(self.backbone, Model) else self.backbone.name
+        name = f"{self.backbone.name}-{digest([key, FEATURES_VERSION])}"
         return self.runs_folder / "features" / name / self.split.fingerprint
 
 
-def _features(backbone: Backbone, images: np.ndarray, device: torch.device) -> np.ndarray:
+def _features(backbone: Backbone | Model, images: np.ndarray, device: torch.device) -> np.ndarray:
     model = _loaded(backbone, device)
     with torch.no_grad(), full_precision():
         features = [model(pixels).features for pixels in image_batches(images, BATCH)]
@@ -77,6 +79,6 @@ def _features(backbone: Backbone, images: np.ndarray, device: torch.device) -> n
 
 
 @lru_cache(maxsize=1)
-def _loaded(backbone: Backbone, device: torch.device) -> Classifier:
+def _loaded(backbone: Backbone | Model, device: torch.device) -> Classifier:
     with seeded(0, device):
         return Classifier(placed(backbone.build(classes=2), device), **backbone.normalisation)

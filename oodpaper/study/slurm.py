@@ -163,7 +163,8 @@ class _Probe:
             check_writable(job.run.runs_folder)
         except Exception as error:
             return explain(error)
-        return None if job.run.has_images(None) else f"the node cannot see {job.run.data_folder}"
+        folder = job.run.path(*job.run.split_name(None)).parent
+        return None if job.run.has_images(None) else f"the node cannot see {folder}"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,21 +12,23 @@ import torch
 from tqdm import tqdm
 
 from oodpaper.base.catalogue import obtain
-from oodpaper.base.datasets import Split
+from oodpaper.base.datasets import Split, check_labels, load_split, split_path
 from oodpaper.base.devices import thread_limit
 from oodpaper.base.downloads import UnavailableError
 from oodpaper.base.folders import default_data_folder, default_runs_folder
+from oodpaper.study.code_keys import code_key
 from oodpaper.study.experiments import Experiment, Measurement, Row, by_recipe
 from oodpaper.study.jobs import Job
-from oodpaper.study.labels import is_built_in
+from oodpaper.study.labels import as_grids, is_built_in
 from oodpaper.study.plan import Plan
 from oodpaper.study.pool import Failures, Pool, Progress
 from oodpaper.study.profiles import Profile, as_profile
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.results import Results, tidy
 from oodpaper.study.runs import Run
-from oodpaper.study.scores import RunScores
+from oodpaper.study.scores import Keyed
 from oodpaper.study.sources import source_of
+from oodpaper.study.trial import try_out
 
 
 class FailedRunsError(ValueError):
@@ -53,7 +56,7 @@ class Study(Results):
     """Answers experiments from stored runs, and first makes the ones that are missing.
 
     Args:
-        profile: The scale of the study, or its name in `PROFILES`.
+        profile: The scale of the study, its name in `PROFILES`, or `file.py:name`.
         data: The folder of `<name>-<split>.npz` files. By default `$OODPAPER_DATA`, else `data/`.
         runs: The folder of runs. By default `$OODPAPER_RUNS`, else `runs/`.
         executor: Where networks are trained. By default a `Pool()` on this machine.
@@ -76,6 +79,9 @@ class Study(Results):
         self.executor = executor or Pool()
         self.download = os.environ.get("OODPAPER_OFFLINE") != "1" if download is None else download
         self._unavailable: set[str | Recipe] = set()  # OOD sets and networks
+        self._tried: set[object] = set()
+        own = {id(d): d for grid in as_grids(self.profile.detectors).values() for d in grid}
+        self._keyed: list[Keyed] = [(d, code_key(d)) for d in own.values() if not is_built_in(d)]
 
     def rows(self, *experiments: Experiment) -> pd.DataFrame:
         measurements = self.prepare(experiments)
@@ -91,15 +97,33 @@ class Study(Results):
     def splits(self) -> dict[str, dict[str, Any]]:
         return self.describe_splits(self.profile.pairs)
 
+    @cached_property
+    def own_files(self) -> dict[tuple[str, str], Path]:
+        """The file of each split of the profile's own images."""
+        return {
+            (name, split): path
+            for name, images in self.profile.images.items()
+            for split, path in images.paths(self.runs / "images").items()
+        }
+
     def run_of(self, recipe: Recipe) -> Run:
-        return Run(recipe, self.data, self.runs)
+        return Run(recipe, self.data, self.runs, self.own_files)
 
     def jobs(self, measurements: Iterable[Measurement]) -> list[Job]:
-        grouped = by_recipe(measurements)
-        return [Job.serving(self.run_of(recipe), wanted) for recipe, wanted in grouped.items()]
+        grouped = by_recipe(measurements).items()
+        return [Job.serving(self.run_of(recipe), own, self._keyed) for recipe, own in grouped]
 
     def plan(self, measurements: Iterable[Measurement]) -> Plan:
-        return Plan.of(self.jobs(measurements), self.executor.local_device)
+        """The user's code is tried first, once for each kind of network and ID set."""
+        jobs = self.jobs(measurements)
+        own = [job for job in jobs if job.has_own_code and job.run.has_images(None)]
+        for job in sorted(own, key=lambda job: job.run.recipe.fraction):
+            kind = job.run.recipe.network, job.run.recipe.dataset, *(key for _, key in job.keyed)
+            if kind not in self._tried and not job.is_done:
+                with thread_limit(1):
+                    try_out(job.run, [detector for detector, _ in job.keyed])
+                self._tried.add(kind)
+        return Plan.of(jobs, self.executor.local_device)
 
     def prepare(self, experiments: Sequence[Experiment]) -> list[Measurement]:
         """Fetch the images and checkpoints, and return the measurements that they allow."""
@@ -136,7 +160,7 @@ class Study(Results):
     def measure(self, measurements: Sequence[Measurement]) -> list[list[Row]]:
         """The rows of each measurement of one network, whose job is done."""
         (job,) = self.jobs(measurements)
-        scores = RunScores(job.run, self.executor.local_device)
+        scores = job.scores(self.executor.local_device)
         users = {id(d): d for m in measurements for d in m.detectors if not is_built_in(d)}
         data = {ood: job.run.data_fingerprint(ood) for ood in job.datasets}
         with thread_limit(1):
@@ -170,14 +194,16 @@ class Study(Results):
         for dataset in dict(pairs):
             for split in ("train", "test"):
                 try:
-                    splits[f"{dataset}-{split}"] = obtain(self.data, dataset, split, self.download)
+                    splits[f"{dataset}-{split}"] = self._split(dataset, split)
                 except UnavailableError as error:
                     raise UnavailableError(f"the ID set {dataset} is missing: {error}") from error
+            files = [self._path(dataset, split) for split in ("train", "test")]
+            check_labels(splits[f"{dataset}-train"], splits[f"{dataset}-test"], *files)
         for dataset, ood in pairs:
             if ood in self._unavailable:
                 continue
             try:
-                splits[f"{ood}-test"] = obtain(self.data, ood, "test", self.download)
+                splits[f"{ood}-test"] = self._split(ood, "test")
             except UnavailableError as error:
                 self._unavailable.add(ood)
                 print(f"The pairs with {ood} are not run: {error}", file=sys.stderr)
@@ -186,7 +212,15 @@ class Study(Results):
                 found, trained = (splits[n].images.shape[1:3] for n in (name, f"{dataset}-train"))
                 if found != trained:
                     raise ValueError(
-                        f"{name}.npz has images of {found[0]} x {found[1]} px, but networks for "
+                        f"{name} has images of {found[0]} x {found[1]} px, but networks for "
                         f"{dataset} are trained on {trained[0]} x {trained[1]}; resize them"
                     )
         return splits
+
+    def _path(self, name: str, split: str) -> Path:
+        return self.own_files.get((name, split), split_path(self.data, name, split))
+
+    def _split(self, name: str, split: str) -> Split:
+        if (name, split) in self.own_files:
+            return load_split(self.own_files[name, split])
+        return obtain(self.data, name, split, self.download)

@@ -16,17 +16,19 @@ from oodpaper.methods.detectors import KNN
 from oodpaper.methods.finetuning import PairClassification, attach_pair_head
 from oodpaper.methods.linear_head import train_head
 from oodpaper.methods.training import Classification, Schedule, Task, make_optimiser, train_epochs
+from oodpaper.study.models import Model
 from oodpaper.study.public_checkpoints import PublicCheckpoint
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.shared_features import BATCH
 from oodpaper.study.train_run import choose_arithmetic
 from oodpaper.study.work import Speed
 
+Shape = tuple[int, ...]  # an image's height and width
 _SECONDS = 0.25  # that each thing is timed for
 _CPU = torch.device("cpu")
 
 
-def time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool = False) -> float:
+def time_step(recipe: Recipe, shape: Shape, device: torch.device, on_pairs: bool = False) -> float:
     """Per image or pair, in the arithmetic that training will use."""
     schedule = recipe.finetuning.schedule if on_pairs and recipe.finetuning else recipe.schedule
     endless = Schedule(1_000_000, schedule.batch_size, lr=1e-3)
@@ -37,14 +39,14 @@ def time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool = 
         mixed_precision=recipe.mixed_precision,
         fast_cpu=recipe.fast_cpu,
     )
-    return _time_step(alike, side, device, on_pairs)
+    return _time_step(alike, shape, device, on_pairs)
 
 
 @cache
-def _time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool) -> float:
+def _time_step(recipe: Recipe, shape: Shape, device: torch.device, on_pairs: bool) -> float:
     schedule = recipe.schedule
     count = max(4, schedule.batch_size) * _batches(device)
-    images = np.random.default_rng(0).integers(256, size=(count, side, side, 3), dtype=np.uint8)
+    images = np.random.default_rng(0).integers(256, size=(count, *shape, 3), dtype=np.uint8)
     data = TrainingImages(images, np.arange(count) % 2, [0.5] * 3, [0.25] * 3, True, device)
     task: Task = PairClassification(data, count) if on_pairs else Classification(data)
     with thread_limit(1), seeded(0, device):
@@ -59,27 +61,34 @@ def _time_step(recipe: Recipe, side: int, device: torch.device, on_pairs: bool) 
 
 @cache
 def time_scoring(
-    network: Architecture | PublicCheckpoint, side: int, batch_size: int, device: torch.device
+    network: Architecture | PublicCheckpoint | Model,
+    shape: Shape,
+    batch_size: int,
+    device: torch.device,
 ) -> Speed:
     with seeded(0, device):
         built = fold_batch_norms(network.build(classes=2))
-        return _time_scoring(built, batch_size, side, device)
+        return _time_scoring(built, batch_size, shape, device)
 
 
 @cache
-def time_probe(backbone: Backbone, batch_size: int, device: torch.device) -> Speed:
-    """With random weights, so that planning downloads nothing."""
+def time_probe(
+    backbone: Backbone | Model, shape: Shape, batch_size: int, device: torch.device
+) -> Speed:
+    """A `Backbone` gets random weights, so that planning downloads nothing."""
     count, one_epoch = 20 * batch_size, Schedule(1, batch_size, lr=0.01)
     with thread_limit(1), seeded(0, device):
-        network = backbone.build(classes=2, pretrained=False)
+        network = backbone.build(2, False) if isinstance(backbone, Backbone) else backbone.build(2)
         features, labels = torch.rand(count, network.head.in_features), torch.arange(count) % 2
         training = _time_of(lambda: train_head(features, labels, one_epoch, 0))
-        return _time_scoring(network, BATCH, 32, device)._replace(trained=training / count)
+        return _time_scoring(network.eval(), BATCH, shape, device)._replace(
+            trained=training / count
+        )
 
 
-def _time_scoring(network: Network, batch_size: int, side: int, device: torch.device) -> Speed:
+def _time_scoring(network: Network, batch_size: int, shape: Shape, device: torch.device) -> Speed:
     network, count = placed(network, device), batch_size * _batches(device)
-    images = torch.rand(count, side, side, 3, device=device).permute(0, 3, 1, 2)
+    images = torch.rand(count, *shape, 3, device=device).permute(0, 3, 1, 2)
     batches = images.split(batch_size)
     with thread_limit(1), full_precision(), torch.no_grad():
         seconds = _time_of(lambda: [network(batch).sum().item() for batch in batches], device)

@@ -1,5 +1,6 @@
 """Training a run's network, from the start or from its checkpoint."""
 
+import copy
 import time
 from collections.abc import Iterator
 
@@ -7,13 +8,14 @@ import numpy as np
 import torch
 
 from oodpaper.base.devices import cpu_has_bfloat16, describe_device, has_fast_bfloat16, seeded
-from oodpaper.base.networks import Network, placed
+from oodpaper.base.networks import Adapted, Network, placed
 from oodpaper.base.small_maps import use_matrix_products
 from oodpaper.methods.augmentation import TrainingImages
 from oodpaper.methods.finetuning import PairClassification, attach_pair_head
 from oodpaper.methods.training import Classification, Schedule, Task, make_optimiser, train_epochs
 from oodpaper.study import runs
 from oodpaper.study.checkpoints import History, read_history, restore_checkpoint, save_checkpoint
+from oodpaper.study.models import Model
 from oodpaper.study.recipes import Recipe
 from oodpaper.study.runs import Run
 
@@ -23,8 +25,7 @@ _STEPS_WORTH_COMPILING = 20_000  # a minute of compiling against a millisecond o
 def train_run(run: Run, device: torch.device) -> Iterator[float]:
     """Train what is left of the run, yielding each epoch's loss, then store the network."""
     recipe, labels = run.recipe, run.training_labels()
-    # The full set's statistics serve both regimes, as in the authors' code.
-    mean, std = run.full_training_set.channel_statistics
+    mean, std = run.normalisation["mean"], run.normalisation["std"]
     data = TrainingImages(run.images(None).images, labels, mean, std, recipe.augment, device)
     history = read_history(run.checkpoint_path)
 
@@ -35,7 +36,7 @@ def train_run(run: Run, device: torch.device) -> Iterator[float]:
         network = placed(recipe.network.build(int(labels.max()) + 1), device)
 
     if "finetuning" not in history.losses:
-        task: Task = Classification(data)
+        task: Task = _classification(data, recipe)
         yield from _train_stage(
             run, "classifier", network, task, recipe.schedule, epoch_seed, history
         )
@@ -56,8 +57,16 @@ def choose_arithmetic(network: Network, recipe: Recipe, device: torch.device) ->
         return recipe.mixed_precision and has_fast_bfloat16(device)
     if recipe.mixed_precision and cpu_has_bfloat16():
         return True
-    use_matrix_products(network)  # in bfloat16 they would round seven times as coarsely
+    if not isinstance(network, Adapted):
+        use_matrix_products(network)  # in bfloat16 they would round seven times as coarsely
     return False
+
+
+def _classification(data: TrainingImages, recipe: Recipe) -> Classification:
+    loss = recipe.network.loss if isinstance(recipe.network, Model) else None
+    if isinstance(loss, torch.nn.Module):  # it may hold class weights, or a running state
+        loss = copy.deepcopy(loss).to(data.device)
+    return Classification(data, loss) if loss else Classification(data)
 
 
 def _train_stage(

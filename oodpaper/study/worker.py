@@ -18,6 +18,7 @@ from typing import IO, Any, Self
 import torch
 from filelock import Timeout
 
+from oodpaper.base.user_code import own_line
 from oodpaper.study.jobs import Job
 from oodpaper.study.work import Work
 
@@ -33,7 +34,7 @@ class JobError(RuntimeError):
 def explain(error: BaseException) -> str:
     """Our own errors speak for themselves; others need their class to be understood."""
     expected = isinstance(error, JobError | ValueError | OSError | ArithmeticError)
-    return str(error) if expected else f"{type(error).__name__}: {error}"
+    return (str(error) if expected else f"{type(error).__name__}: {error}") + own_line(error)
 
 
 class WorkerProcess:
@@ -45,15 +46,17 @@ class WorkerProcess:
 
     def perform(self, job: Job, wait: bool) -> Iterator[Work]:
         """`job.perform`, in the other process."""
+        request = pickle.dumps((job, self.device, wait))  # bytes, which the worker can always read
         process = self._running()
         assert process.stdin and process.stdout
         try:
-            _send(process.stdin, (job, self.device, wait))
+            _send(process.stdin, request)
             while isinstance(message := pickle.load(process.stdout), Work):
                 yield message
         except (EOFError, OSError, pickle.UnpicklingError):
             status = self._stop(process)
-            raise JobError(f"its worker died with status {status} (out of memory?)") from None
+            guess = " (out of memory?)" if status == -signal.SIGKILL else ""
+            raise JobError(f"its worker died with status {status}{guess}") from None
         if isinstance(message, JobError):
             self._stop(process)  # after a CUDA error, every later job in that process would fail
         if message is not None:
@@ -100,11 +103,11 @@ def serve() -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the pipe
     torch.set_num_threads(1)
-    requests: SimpleQueue[tuple[Job, torch.device, bool]] = SimpleQueue()
+    requests: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     while True:
-        job, device, wait = requests.get()
         try:
+            job, device, wait = pickle.loads(requests.get())
             if device.type == "cuda":
                 torch.cuda.set_device(device)
             for work in job.perform(device, wait):

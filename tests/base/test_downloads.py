@@ -110,7 +110,7 @@ def test_a_bad_download_is_not_kept(server, tmp_path, body, promised):
 
 
 def test_a_silent_server_is_left_and_asked_again(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(downloads, "_TIMEOUT", 1.0)
+    monkeypatch.setattr(downloads, "TIMEOUT", 1.0)
     server.stalls = 1
     assert len(obtain(tmp_path, "lsun", "test")) == 4
     assert server.requests == 2

@@ -118,7 +118,6 @@ def test_changed_sweeps_and_grids_are_measured_on_own_runs(page):
         ("beyond_flips", {"lengths": [0, 2]}, "each entry of lengths"),
         ("beyond_pretraining", {"side": 0}, "side"),
         ("beyond_choice", {"goal": -1}, "goal"),
-        ("beyond_choice", {"datasets": ["cifar10"], "seeds": [0]}, "add another ID set or seed"),
     ],
 )
 def test_an_impossible_value_is_refused_before_any_training(page, runs, name, parameters, message):

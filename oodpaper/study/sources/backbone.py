@@ -16,6 +16,7 @@ from oodpaper.base.networks import Network
 from oodpaper.base.outputs import Head, Outputs
 from oodpaper.methods.linear_head import train_head
 from oodpaper.study.checkpoints import History
+from oodpaper.study.models import Model
 from oodpaper.study.shared_features import SharedFeatures
 from oodpaper.study.sources.base import Source
 from oodpaper.study.timing import time_probe
@@ -24,7 +25,7 @@ from oodpaper.study.work import Speed, Work, total
 
 @dataclass(frozen=True)
 class FrozenBackbone(Source):
-    backbone: Backbone
+    backbone: Backbone | Model
 
     def make(self, device: torch.device) -> Iterator[Work]:
         """The head takes seconds on a CPU, so it needs no checkpoint."""
@@ -43,7 +44,8 @@ class FrozenBackbone(Source):
         yield total(*self.epochs())
 
     def speed(self, device: torch.device) -> Speed:
-        return time_probe(self.backbone, self.run.recipe.schedule.batch_size, device)
+        run = self.run
+        return time_probe(self.backbone, run.image_shape, run.recipe.schedule.batch_size, device)
 
     def passes_left(self, dataset: str | None) -> int:
         if self.run.has_images(dataset):

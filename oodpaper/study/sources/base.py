@@ -12,7 +12,7 @@ from oodpaper.base.devices import scoring_batch_size, seeded
 from oodpaper.base.images import image_batches
 from oodpaper.base.networks import Network, fold_batch_norms, placed
 from oodpaper.base.outputs import Outputs
-from oodpaper.base.storage import RECOMPUTE, read_arrays, write_arrays
+from oodpaper.base.storage import RECOMPUTE, is_whole, read_arrays, write_arrays
 from oodpaper.study.runs import Run
 from oodpaper.study.work import Speed, Work
 
@@ -42,15 +42,15 @@ class Source(ABC):
         """The finished network, ready for scoring."""
         weights = self.run.weights()
         with seeded(0, device):  # building draws initial weights from the caller's generator
-            network = self.run.recipe.network.build(classes=len(weights["head.bias"]))
-        self._restore(network, weights)
+            network = self.run.recipe.network.build(self.run.classes)
+            self._restore(network, weights)
         normalisation, size = self.run.record()["normalisation"], self._batch_size(device)
         return Classifier(placed(network, device), **normalisation, batch_size=size)
 
     def passes_left(self, dataset: str | None) -> int:
         """Until `outputs` can be read, also before the images are on disk."""
         run = self.run
-        if run.has_images(dataset) and run.is_trained and self._outputs_path(dataset).exists():
+        if run.has_images(dataset) and run.is_trained and is_whole(self._outputs_path(dataset)):
             return 0
         return run.image_count(dataset)
 

@@ -37,8 +37,8 @@ class Published(Source):
         yield Work()
 
     def speed(self, device: torch.device) -> Speed:
-        side, size = self.run.image_side, self._batch_size(device)
-        return time_scoring(self.checkpoint, side, size, device)
+        shape, size = self.run.image_shape, self._batch_size(device)
+        return time_scoring(self.checkpoint, shape, size, device)
 
     def _batch_size(self, device: torch.device) -> int:
         """They keep all 32 px through their first stage, so a CPU's cache holds fewer images."""

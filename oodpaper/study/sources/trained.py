@@ -1,12 +1,14 @@
-"""Networks that are trained here, from random weights."""
+"""Networks that are trained here, from random weights or from those of a `Model`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 
-from oodpaper.base.networks import Architecture
+from oodpaper.base.networks import Architecture, Network
+from oodpaper.methods.finetuning import attach_pair_head
 from oodpaper.study.checkpoints import read_history
+from oodpaper.study.models import Model
 from oodpaper.study.recipes import FineTuning
 from oodpaper.study.sources.base import Source
 from oodpaper.study.timing import time_scoring, time_step
@@ -16,7 +18,7 @@ from oodpaper.study.work import Speed, Work
 
 @dataclass(frozen=True)
 class FromScratch(Source):
-    architecture: Architecture
+    architecture: Architecture | Model
 
     def make(self, device: torch.device) -> Iterator[Work]:
         left = self.epochs()[read_history(self.run.checkpoint_path).epochs :]
@@ -24,9 +26,9 @@ class FromScratch(Source):
             yield work
 
     def speed(self, device: torch.device) -> Speed:
-        side, size = self.run.image_side, self._batch_size(device)
-        scoring = time_scoring(self.architecture, side, size, device)
-        return scoring._replace(trained=time_step(self.run.recipe, side, device))
+        shape, size = self.run.image_shape, self._batch_size(device)
+        scoring = time_scoring(self.architecture, shape, size, device)
+        return scoring._replace(trained=time_step(self.run.recipe, shape, device))
 
 
 @dataclass(frozen=True)
@@ -40,5 +42,9 @@ class FineTuned(FromScratch):
         return super().epochs() + [on_pairs] * self.finetuning.schedule.epochs
 
     def speed(self, device: torch.device) -> Speed:
-        per_pair = time_step(self.run.recipe, self.run.image_side, device, on_pairs=True)
+        per_pair = time_step(self.run.recipe, self.run.image_shape, device, on_pairs=True)
         return super().speed(device)._replace(pairs=per_pair)
+
+    def _restore(self, network: Network, weights: dict[str, torch.Tensor]) -> None:
+        attach_pair_head(network)
+        super()._restore(network, weights)

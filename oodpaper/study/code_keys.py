@@ -1,0 +1,115 @@
+"""A hash of a user's function, class or object, and of all of their code and values that it uses.
+
+Compiled code is hashed, so comments, line numbers and the rest of the file do not count. What comes
+from an installed library counts by its name.
+"""
+
+import dis
+import hashlib
+import importlib.util
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import torch
+
+from oodpaper.base.user_code import is_own_file, is_own_module
+
+# What Python itself notes in a class or module. Other methods and values count.
+_NOTES = {"__builtins__", "__cached__", "__dataclass_fields__", "__dataclass_params__", "__doc__"}
+_NOTES |= {"__file__", "__firstlineno__", "__loader__", "__module__", "__name__", "__path__"}
+_NOTES |= {"__slotnames__", "__spec__", "__warningregistry__", "__annotations__", "_abc_impl"}
+
+
+def code_key(value: object) -> str:
+    met: dict[int, tuple[object, str]] = {}  # holding each keeps its id from being used again
+
+    def key(item: Any) -> str:
+        if isinstance(item, str | bytes | int | float | complex | None):
+            return hashlib.sha256(repr(item).encode()).hexdigest()
+        if id(item) not in met:
+            met[id(item)] = item, "itself"
+            keys = list(map(key, _parts(item)))
+            keys = sorted(keys) if isinstance(item, set | frozenset) else keys
+            met[id(item)] = item, key(" ".join([type(item).__qualname__, *keys]))
+        return met[id(item)][1]
+
+    return key(value)[:10]
+
+
+def _parts(item: Any) -> Iterator[Any]:
+    match item:
+        case _ if type(item) in (list, tuple, set, frozenset):
+            yield from item
+        case dict() if type(item) is dict:
+            yield from item.items()
+        case torch.Tensor():
+            data = item.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+            yield from (str(item.dtype), *item.shape, hashlib.sha256(data.data).digest())
+        case CodeType():
+            yield from (item.co_code, item.co_consts, item.co_names, item.co_exceptiontable)
+            yield item.co_varnames[: item.co_argcount + item.co_kwonlyargcount]
+        case FunctionType():
+            yield from _function_parts(item)
+        case MethodType():
+            yield from (item.__func__, item.__self__)
+        case property():
+            yield from (item.fget, item.fset)
+        case cached_property():
+            yield item.func
+        case ModuleType() | type():
+            home = item.__name__ if isinstance(item, ModuleType) else item.__module__
+            if is_own_module(home):
+                yield getattr(item, "__bases__", None)
+                yield {name: part for name, part in vars(item).items() if name not in _NOTES}
+            else:
+                yield from (home, item.__name__)
+        case _ if is_dataclass(item) and type(item).__module__.startswith("oodpaper."):
+            yield type(item)
+            yield from (getattr(item, field.name) for field in fields(item) if field.init)
+        case _:
+            yield type(item)
+            with suppress(AttributeError):  # static and class methods, and cached functions
+                yield object.__getattribute__(item, "__wrapped__")
+            with suppress(Exception):  # a lock or an open file has no state to give
+                pickled = item.__reduce_ex__(4)
+                yield from (pickled[:3], [list(entries or ()) for entries in pickled[3:5]])
+
+
+def _function_parts(function: FunctionType) -> Iterator[Any]:
+    yield from (function.__defaults__, function.__kwdefaults__)
+    yield vars(function).get("__wrapped__")
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # an empty one
+            yield cell.cell_contents
+    known = function.__globals__
+    if not is_own_module(known.get("__name__", "__main__")):
+        yield from (known["__name__"], function.__qualname__)
+        return
+    yield function.__code__
+    for step in _steps(function.__code__):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield known.get(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            yield from _own_imports(step.argval, known.get("__package__"))
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _steps(inner)
+
+
+def _own_imports(name: str, package: str | None) -> Iterator[ModuleType]:
+    """What an `import` inside a function may mean, if that is the user's code."""
+    for meant in filter(None, [name, package and f"{package}.{name}".rstrip(".")]):
+        with suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(meant.partition(".")[0])
+            places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+            if any(place and Path(place).exists() and is_own_file(place) for place in places):
+                yield importlib.import_module(meant)

@@ -1,0 +1,84 @@
+"""Which edits to a user's code change its key."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from oodpaper.base.user_code import find, packed
+from oodpaper.study.code_keys import code_key
+
+MAIN = """
+import functools, threading
+import numpy as np
+import torch
+import blocks
+
+WIDTH, TABLE, LOCK = 1, np.array([2.0]), threading.Lock()
+NAMES = {"three", "other"}
+
+class Base(torch.nn.Module):
+    depth = 4
+    @property
+    def gain(self): return 5
+    @staticmethod
+    def fixed(): return 6
+    @torch.no_grad()
+    def decorated(self): return 7
+
+class Net(Base):
+    def __init__(self): super().__init__()
+
+@functools.cache
+def cached(): return 8
+
+def closed(value): return lambda: value
+
+def build(classes, rate=9):
+    import late
+    with LOCK:
+        return Net, WIDTH, TABLE, NAMES, [cached() for _ in "x"], inner, blocks.SIZE, late.SIZE
+
+inner = closed(torch.tensor(10))
+thing = functools.partial(build, rate=11), torch.nn.CrossEntropyLoss(label_smoothing=0.5)
+"""
+FILES = {"mine": MAIN, "blocks": "SIZE = 12", "late": "SIZE = 13"}
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(old="", new=""):
+        for name, text in FILES.items():
+            monkeypatch.delitem(sys.modules, name, raising=False)
+            (tmp_path / f"{name}.py").write_text(text.replace(old, new))
+        return find(f"{tmp_path}/mine.py:thing")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "old",
+    ["= 1", "2.0", "three", "= 4", "n 5", "n 6", "n 7", "n 8", "=9", "10", "11", "12", "13", ".5"],
+)
+def test_each_value_that_the_code_can_reach_counts(load, old):
+    assert code_key(load()) == code_key(load()) != code_key(load(old, f"{old}1"))
+
+
+def test_another_process_gets_the_same_key_and_the_code_as_it_was_sent(load, tmp_path):
+    key = code_key(load())
+    (tmp_path / "sent").write_bytes(packed(load("with LOCK", "if True")[0])[1])
+    load()
+    program = f"""import pathlib, pickle
+from oodpaper.base.user_code import find
+from oodpaper.study.code_keys import code_key
+pathlib.Path("blocks.py").write_text("SIZE = 99")
+print(pickle.loads(pathlib.Path("sent").read_bytes())(2)[-2])
+pathlib.Path("blocks.py").write_text({FILES["blocks"]!r})
+print(code_key(find("mine.py:thing")))"""
+    env = os.environ | {"PYTHONHASHSEED": "7", "PYTHONPATH": os.pathsep.join(sys.path)}
+    said = subprocess.check_output([sys.executable, "-B", "-c", program], cwd=tmp_path, env=env)
+    assert said.decode().split() == ["12", key]
