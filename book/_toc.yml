@@ -27,6 +27,7 @@ parts:
       - file: guide/reexecuting
       - file: guide/own_model
       - file: own_detector
+      - file: guide/own_study
       - file: guide/cluster
       - file: guide/speed
       - file: guide/files

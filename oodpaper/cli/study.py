@@ -125,15 +125,19 @@ def table(options: argparse.Namespace) -> None:
     profile, (metric, best) = study.profile, _METRICS[options.metric]
     measured = study.rows(*_experiments(study, options, paper.own_study))
     rows = best_settings(measured).drop(columns="data")
-    caption = f"{metric} (%) of the {profile.name} profile, "
-    caption += f"over {counted(rows['seed'].nunique(), 'seed')}. The best of each line is in bold."
-    if not options.each_pair:
-        rows = near_and_far(rows, profile.near_pairs)
-        caption += " Near and far are means over those OOD sets."
-    if rows["method"].str.endswith("_tuned").any():
-        caption += " Tuned settings were chosen on the test images."
-    if study.missing:
-        caption += f" Not run: {', '.join(study.missing)}."
+    rows = rows if options.each_pair else near_and_far(rows, profile.near_pairs)
+    seeds = counted(len(profile.seeds), "seed")
+    sentences = {
+        f"{metric} (%) in {profile.name}, with {seeds} for each trained network.": True,
+        "± is the standard deviation over seeds.": len(profile.seeds) > 1,
+        "The best of each line is in bold.": True,
+        "Near and far are means over those OOD sets.": not options.each_pair,
+        "Tuned settings were chosen on the test images.": rows["method"]
+        .str.endswith("_tuned")
+        .any(),
+        f"Not run: {', '.join(study.missing)}.": study.missing,
+    }
+    caption = " ".join(filter(sentences.get, sentences))
     cells = tables.metric_table(
         {tables.OURS: rows}, options.metric, ["regime", "id", "ood"], bold=best
     )

@@ -26,7 +26,8 @@ from oodpaper.study.runs import RUN_FORMAT
 RESULTS_FORMAT = 1
 Table = dict[tuple[str, str], list[Row]]  # by OOD set and `Measurement.key`
 ExperimentsOf = Callable[[Profile], Mapping[str, Experiment]]
-_INSTALLED = Path(__file__).parents[1] / "results"  # a wheel's copy of book/results/
+_PACKAGE = Path(__file__).parents[1]
+_INSTALLED = _PACKAGE / "results", _PACKAGE.parent / "book" / "results"  # from a wheel; editable
 _RESTORE = "Restore it with git, or export it again."
 
 
@@ -36,8 +37,8 @@ class NotCommittedError(ValueError):
 
 def results_folder() -> Path:
     usual = default_results_folder()
-    is_chosen = usual.exists() or os.environ.get("OODPAPER_RESULTS")
-    return usual if is_chosen or not _INSTALLED.exists() else _INSTALLED
+    others = () if os.environ.get("OODPAPER_RESULTS") else _INSTALLED
+    return next(filter(Path.exists, [usual, *others]), usual)
 
 
 class Committed(Results):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,8 +29,10 @@ from oodpaper.study.recipes import MOST_SEED, FineTuning, Recipe, as_network, is
 REGIMES = ("full", "low")
 ADJUSTABLE = ("seeds", "datasets", "fraction", "epochs")
 HEAD_SCHEDULE = Schedule(epochs=20, lr=0.01)  # on frozen features
-# These stand beside the paper's figures, or name a choice among detectors.
-_TAKEN = re.compile(r"msp|odin|mahalanobis|pod|pod_ft|(paper|any)_choice|.*_tuned")
+# These stand beside the paper's figures, name a choice among detectors, or are columns of rows.
+_TAKEN = re.compile(
+    r"msp|odin|mahalanobis|pod|pod_ft|.*_tuned|(paper|any)_choice|id|ood|regime|seed|method|network"
+)
 
 
 @dataclass(frozen=True)
@@ -274,6 +277,8 @@ class Profile:
         fixed: Any = {"augment": False, "mixed_precision": False}
         schedule = replace(HEAD_SCHEDULE, lr=getattr(model, "first_lr", HEAD_SCHEDULE.lr))
         if dataset := getattr(model, "trained_on", None):
+            if dataset not in self.datasets:
+                warnings.warn(f"{model.name} is left out: {dataset} is no ID set", stacklevel=1)
             return [Recipe(dataset, model, Schedule(1), **fixed)] * (dataset in self.datasets)
         cells = [(r.dataset, r.seed, r.fraction) for r in self.classifiers()]
         return [Recipe(d, model, schedule, seed, share, **fixed) for d, seed, share in cells]
@@ -295,7 +300,7 @@ class Profile:
     def finetuned(self, dataset: str, regime: str, seed: int) -> Recipe:
         """POD+FT's network."""
         recipe, epochs = self.classifier(dataset, regime, seed), self._epochs(dataset, regime)
-        on_pairs = Schedule(epochs.finetune, batch_size=32, lr=0.01, weight_decay=self.weight_decay)
+        on_pairs = Schedule(epochs.finetune, 32, min(0.01, recipe.schedule.lr), self.weight_decay)
         pairs = max(2, round(self.datasets[dataset].pairs_per_epoch * recipe.fraction))
         schedule = replace(recipe.schedule, epochs=epochs.pretrain)
         return replace(recipe, schedule=schedule, finetuning=FineTuning(on_pairs, pairs))

@@ -72,6 +72,7 @@ class Run:
     def normalisation(self) -> dict[str, Any]:
         """The network's own, else the full set's in both regimes, as in the authors' code."""
         mean, std = self.full_training_set.channel_statistics
+        std = [value if value > 1e-6 else 1.0 for value in std]  # a channel may never vary
         return getattr(self.recipe.network, "normalisation", None) or {"mean": mean, "std": std}
 
     def has_images(self, dataset: str | None) -> bool:

@@ -151,6 +151,9 @@ class RunScores:
         return self._scores_path(dataset, type(detector).__name__.lower(), detector)
 
     def _scores_path(self, dataset: str, name: str, of: Detector | list[Detector]) -> Path:
-        codes = [self._code_keys.get(id(d)) for d in (of if isinstance(of, list) else [of])]
-        key = digest([label(of), SCORING_VERSION, *filter(None, codes)])
+        def known_as(detector: Detector) -> str:
+            return self._code_keys.get(id(detector)) or label(detector)
+
+        described = label(list(map(known_as, of))) if isinstance(of, list) else known_as(of)
+        key = digest([described, SCORING_VERSION])
         return self.run.scores_folder(dataset) / f"{name}-{key}.npz"

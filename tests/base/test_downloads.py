@@ -21,6 +21,7 @@ from PIL import Image
 from oodpaper.base import archives, catalogue, downloads
 from oodpaper.base.catalogue import SOURCES, obtain
 from oodpaper.base.downloads import RemoteFile, UnavailableError
+from oodpaper.book import tutorial_images
 from oodpaper.cli.main import main
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
@@ -212,3 +213,23 @@ def test_the_demo_sets_need_no_download_and_share_no_image(tmp_path, name):
     train, test = (obtain(tmp_path, name, split, download=False) for split in ("train", "test"))
     assert [len(train), len(test)] == promised
     assert not {image.tobytes() for image in train.images} & {i.tobytes() for i in test.images}
+
+
+def test_the_commands_of_make_all_give_up_once(server, tmp_path, monkeypatch):
+    server.body = b"<html>Quota exceeded</html>"
+    (notes := tmp_path / "notes").mkdir()
+    monkeypatch.setenv("_OODPAPER_FAILED_DOWNLOADS", str(notes))  # as the Makefile does
+    monkeypatch.setattr("oodpaper.cli.study.data", lambda _: obtain(tmp_path, "lsun", "test"))
+    assert main(["data"]) == main(["data"]) == 1
+    assert server.requests == 3
+
+
+@pytest.mark.parametrize("server", [False], indirect=True)
+def test_the_tutorial_leaves_a_silent_server(server, monkeypatch):
+    server.stalls = 1
+    monkeypatch.delenv("OODPAPER_OFFLINE")
+    monkeypatch.setattr(tutorial_images, "TIMEOUT", 0.1)
+    address = f"http://127.0.0.1:{server.server_port}/"
+    monkeypatch.setattr("torchvision.datasets.MNIST.mirrors", [address])
+    with pytest.raises(UnavailableError, match="MNIST was not downloaded"):
+        tutorial_images.mnist()

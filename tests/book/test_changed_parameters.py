@@ -1,6 +1,11 @@
 """The notebooks with other parameters than the book's, run in this process."""
 
+from dataclasses import replace
+
 import pytest
+
+import oodpaper as op
+from oodpaper.study import PROFILES
 
 OWN = {"profile": "demo", "seeds": [0]}
 SMALL = OWN | {"datasets": ["digits04"], "epochs": 3}
@@ -124,3 +129,15 @@ def test_an_impossible_value_is_refused_before_any_training(page, runs, name, pa
     with pytest.raises(ValueError, match=message):
         page(name, **parameters)
     assert not runs()
+
+
+def test_a_profiles_own_detectors_stand_beside_the_published_ones(page, monkeypatch):
+    grid = [op.KNN(1), op.KNN(5)]
+    mine = replace(PROFILES["demo"], name="mine", detectors={"near_one": grid})
+    monkeypatch.setitem(PROFILES, "mine", mine)
+    table = page("full_data", **SMALL | {"profile": "mine"})["files"]["table-1.csv"]
+    lines = table.query("Detector == 'near_one'")
+    assert lines["Source"].tolist() == ["Ours", "Ours"] and set(lines["MSP: pairs"]) == {3}
+    table = page("full_results", **SMALL | {"profile": "mine"})["files"]["table-9.csv"]
+    ours = table.query("Source == 'Ours'")
+    assert len(ours) == 3 and (ours["near_one (tuned)"] >= ours["near_one"] - 0.1).all()

@@ -237,3 +237,21 @@ def test_plain_papermill_reads_a_list_as_a_list(tmp_path):
 def test_plain_papermill_refuses_an_unknown_name(tmp_path):
     done, _ = papermill(tmp_path, "-p", "drwas", "2")
     assert done.returncode != 0 and "Did you mean draws?" in done.stderr
+
+
+def test_the_whole_book_takes_parameters_and_a_profile_of_ones_own(book, monkeypatch, capsys):
+    built = []
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setattr(
+        "oodpaper.book.build.build_book", lambda root, done: built.append(done) or root
+    )
+    shown = "from oodpaper.study import open_results\np = open_results(profile).profile\n"
+    shown += "print(p.name, p.seeds, p.batch_size, k)"
+    book.add("third", f'# %% tags=["parameters"]\nprofile = None\nk = 1\n\n# %%\n{shown}\n')
+    own = "from dataclasses import replace\nfrom oodpaper.study import PROFILES\n"
+    for size in (5, 6):  # the edit is seen
+        book.write("mine.py", f"{own}profile = replace(PROFILES['demo'], batch_size={size})")
+        assert main(["book", "--profile", "mine.py:profile", "--params", "seeds=[4] k=3"]) == 0
+        assert built[-1]["third"].cells[-1].outputs[0].text == f"mine (4,) {size} 3\n"
+    assert main(["run", "--params", "seedz=[4]"]) == 1
+    assert "Did you mean seeds?" in capsys.readouterr().err

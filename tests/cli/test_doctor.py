@@ -61,6 +61,10 @@ def test_run_first_checks_that_it_can_lock_its_folder(tmp_path, monkeypatch, cap
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
+        (
+            ["PROFILE=$(id).py:p", "PARAMS=a=['$b']"],
+            "cpu -m oodpaper run --profile $(id).py:p --params a=['$b']",
+        ),
         (["DEVICE=cuda:1", "WORKERS=3"], "cuda:1 3 -m oodpaper run"),
         (
             ["DEVICE=cuda", "PARTITION=p"],

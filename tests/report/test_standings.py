@@ -8,11 +8,13 @@ from oodpaper.report.standings import (
     best_settings,
     count_wins,
     first_places,
+    near_and_far,
     of_methods,
     regrets,
     reversals,
 )
 from oodpaper.report.tables import metric_table, regret_table, win_table
+from oodpaper.study import PROFILES
 from tests.simulated_rows import exact
 
 
@@ -112,3 +114,13 @@ def test_two_families_of_networks_share_no_mean_and_no_count():
         "–",
     ]
     assert regret_table(rows)["First places"].to_dict() == {"x": 2, "y": 2}
+
+
+def test_near_and_far_are_means_over_sets_in_the_published_table():
+    rows = near_and_far(published("results"), PROFILES["paper"].near_pairs)
+    printed = published("results").query("regime == 'full' and id == 'cifar10' and method == 'msp'")
+    by_set = printed.set_index("ood")["auroc"]
+    found = rows.query("regime == 'full' and method == 'msp'").set_index(["id", "ood"])["auroc"]
+    assert found["cifar10", "near"] == pytest.approx(by_set[["cifar100", "tinyimagenet"]].mean())
+    assert found["cifar10", "far"] == pytest.approx(by_set[["svhn", "celeba", "lsun"]].mean())
+    assert list(found["svhn"].index) == ["far"]

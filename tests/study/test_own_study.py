@@ -82,7 +82,10 @@ def test_the_guides_example_runs_in_workers_from_a_wheel_outside_the_checkout(ed
 assert study.Committed("demo").folder.is_relative_to({str(site)!r})
 assert study.open_results("demo", "committed").profile.seeds == (0, 1, 2)
 raise SystemExit(oodpaper.cli.main.main())"""
-    options = ["--profile", edited(), "--regimes", "full", "--seeds", "0", "--workers", "2"]
+    name = edited(
+        "self.k = k", "self.k, self.unused = k, lambda: convnet"
+    )  # a setting that is code
+    options = ["--profile", name, "--regimes", "full", "--seeds", "0", "--workers", "2"]
     command = [sys.executable, "-c", program, "table", *options, "--runs", "runs"]
     said = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(site)}, text=True)
 
@@ -92,6 +95,7 @@ raise SystemExit(oodpaper.cli.main.main())"""
         return 100 * roc_auc_score([1] * len(inside) + [0] * len(outside), [*inside, *outside])
 
     (folder,) = tmp_path.glob("runs/*logitnorm*")
+    assert len(list(folder.glob("scores/flower-*/margin-*"))) == 3  # the worker's files were read
     *_, near, far = (line.split(" & ") for line in said.splitlines() if " & " in line)
     assert r"\toprule" in said and "margin" in said and "LogitNorm" in said
     expected = (

@@ -3,6 +3,8 @@
 import os
 import pickle
 import re
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ import torch
 from oodpaper.cli.main import main
 from oodpaper.study import slurm
 from tests.fake_gpu import V100, lose_the_kernels
+from tests.tiny_study import ROOT, weights_by_network
 
 pytest.importorskip("submitit")
 
@@ -94,3 +97,20 @@ def test_an_enclosing_job_is_hidden_but_not_the_settings(
     passed = re.findall(r"^(S\w+)=set$", (tmp_path / "environment").read_text(), re.MULTILINE)
     assert sorted(passed) == ["SBATCH_ACCOUNT", "SLURM_CONF"]
     assert "SLURM_MEM_PER_CPU" in os.environ
+
+
+@pytest.mark.slow
+def test_a_task_carries_the_users_code_also_when_it_is_requeued(request_with, tmp_path):
+    text = (ROOT / "book/guide/my_study.py").read_text().partition("    .with_images")[0]
+    (tmp_path / "mine.py").write_text(f"{text})")
+    own = ["--profile", f"{tmp_path}/mine.py:profile", "--experiments", "more_networks"]
+    request_with(*own, "--regimes", "low", "--slurm", "--device", "cpu")
+    (tmp_path / "mine.py").unlink()
+    on_a_node = """import cloudpickle, pathlib, pickle
+for path in pathlib.Path().glob("slurm/*/*_*_submitted.pkl"):
+    task = pickle.loads(path.read_bytes())
+    requeued = pickle.loads(cloudpickle.dumps(task.function.checkpoint(*task.args)))
+    assert requeued.result() is None, requeued.result()"""
+    subprocess.run([sys.executable, "-c", on_a_node], cwd=tmp_path, check=True)
+    assert len(weights_by_network(tmp_path)) == 2
+    assert len(list(tmp_path.glob("*logitnorm*/scores/*/margin-*"))) == 3 * 4
