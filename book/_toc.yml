@@ -25,6 +25,7 @@ parts:
       - file: first_choice
       - file: guide/reproducing
       - file: guide/reexecuting
+      - file: guide/sharing
       - file: guide/own_model
       - file: own_detector
       - file: guide/cluster

@@ -18,6 +18,7 @@ from jupyter_book.sphinx import build_sphinx
 from nbformat import NotebookNode
 
 from oodpaper.book.execute import Notebook, execute_all, notebooks_of, save
+from oodpaper.book.executed import records_in
 from oodpaper.book.pages import as_page
 from oodpaper.book.parameters import understood
 
@@ -29,8 +30,10 @@ def build_book(root: Path, executed: Mapping[str, NotebookNode]) -> Path:
     book, site = root / "book", root / SITE
     site.parent.mkdir(exist_ok=True)
     with FileLock(site.parent / ".lock"), tempfile.TemporaryDirectory(dir=site.parent) as scratch:
-        for notebook in notebooks_of(root):
-            save(as_page(notebook, executed[notebook.name]), book / f"{notebook.name}.ipynb")
+        notebooks = notebooks_of(root)
+        records = records_in({n.name: executed[n.name] for n in notebooks if not n.is_reader})
+        for n in notebooks:
+            save(as_page(n, executed[n.name], records=records), book / f"{n.name}.ipynb")
         new = Path(scratch) / "html"
         if not _sphinx(book, new, warningiserror=True, keep_going=True):
             raise ValueError("the book has the faults listed above, and was not replaced")

@@ -1,16 +1,27 @@
-"""The files under a table: its figures as plain numbers, and the rows behind them, explained."""
+"""The files that a page offers: under a table or figure, what it shows and the rows behind it."""
 
 import base64
 import html
+import io
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from oodpaper.report.spreadsheets import as_csv
-from oodpaper.report.tables import NOT_RUN, Cell
+from oodpaper.report.tables import NOT_RUN, Cell, label_names
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TYPES = {
+    ".csv": "text/csv",
+    ".ipynb": "application/x-ipynb+json",
+    ".pdf": "application/pdf",
+    ".tex": "application/x-tex",
+}
 
 
 def plain_numbers(table: pd.DataFrame) -> pd.DataFrame:
@@ -23,8 +34,7 @@ def plain_numbers(table: pd.DataFrame) -> pd.DataFrame:
             return {} if value in ("–", NOT_RUN) else {"": value.replace("\n", ", ")}
         return {"": value}
 
-    labelled = not isinstance(table.index, pd.RangeIndex)
-    parts = [table.index.to_frame(index=False)] if labelled else []
+    parts = [table.index.to_frame(index=False)] if label_names(table) else []
     for column, cells in table.items():
         name = ", ".join(map(str, column)) if isinstance(column, tuple) else str(column)
         found = pd.DataFrame(list(map(numbers, cells)))
@@ -32,12 +42,24 @@ def plain_numbers(table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(parts, axis=1).round(6).convert_dtypes()
 
 
-def download_links(name: str, figures: pd.DataFrame | None, rows: pd.DataFrame | None) -> str:
-    def link(file: str, words: str, table: pd.DataFrame) -> str:
-        address = f"data:text/csv;base64,{base64.b64encode(as_csv(table)).decode()}"
-        return f'<a class="csv" download="{file}.csv" href="{address}">{words} (CSV)</a> '
+def as_pdf(figure: "Figure") -> bytes:
+    """With no date, so that it is the same each time, and no Type 3 font, which venues refuse."""
+    from matplotlib import rc_context
 
-    markup = "" if figures is None else link(name, "These figures", figures)
+    pdf = io.BytesIO()
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return pdf.getvalue()
+
+
+def link(file: str, words: str, content: bytes) -> str:
+    """The link holds the file, since a browser ignores `download` on a file:// address."""
+    address = f"data:{_TYPES[Path(file).suffix]};base64,{base64.b64encode(content).decode()}"
+    return f'<a download="{html.escape(file)}" href="{address}">{words}</a> '
+
+
+def download_links(name: str, markup: str, rows: pd.DataFrame | None) -> str:
+    """The links in `markup`, and then one to the rows, with their columns explained."""
     if rows is not None:
         known, columns = meanings(), (re.sub(r"^fold_\d+$", "fold_k", c) for c in map(str, rows))
         terms = "".join(
@@ -45,7 +67,7 @@ def download_links(name: str, figures: pd.DataFrame | None, rows: pd.DataFrame |
             for column in dict.fromkeys(columns)
             if column in known
         )
-        markup += link(f"{name}-rows", "The rows behind it", rows)
+        markup += link(f"{name}-rows.csv", "The rows behind it (CSV)", as_csv(rows))
         markup += f'<details class="columns"><summary>Columns</summary><dl>{terms}</dl></details>'
     return f'<div class="downloads">{markup}</div>'
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from oodpaper.report.tables import PUBLISHED, as_cell, is_numeric
+from oodpaper.report.tables import PUBLISHED, as_cell, is_numeric, label_names
 
 
 def as_html(table: pd.DataFrame, decimals: int = 1) -> str:
     """The index's last level labels a line, with its source. Earlier levels make headings."""
-    names = [] if isinstance(table.index, pd.RangeIndex) else list(table.index.names)
+    names = label_names(table)
     has_source = len(names) > 1 and names[-1] == "Source"
     depth = len(names) - 1 - has_source
     kinds = ["number" if is_numeric(column) else "words" for _, column in table.items()]

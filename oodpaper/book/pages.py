@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+from oodpaper.book.downloads import link
 from oodpaper.book.execute import Notebook, tags
+from oodpaper.book.standalone import INSTALL, Records, standalone
 
 _UNFOLDED = {"show-input", "experiment", "remove-input", "hide-input"}
 _WHICH_PROFILE = (
@@ -32,8 +35,14 @@ def title_of(notebook: NotebookNode) -> str | None:
     return heading[1].strip() if (heading := re.search(r"^# (.+)", text, re.MULTILINE)) else None
 
 
-def as_page(notebook: Notebook, executed: NotebookNode, reexecuted: bool = False) -> NotebookNode:
-    """Apply the tags that `oodpaper.book` lists. The code keeps its order, so it still runs."""
+def as_page(
+    notebook: Notebook, executed: NotebookNode, reexecuted: bool = False, records: Records = ()
+) -> NotebookNode:
+    """Apply the cells' tags. The code keeps its order, so it still runs.
+
+    Args:
+        records: Those of the other pages, for the download of a reader.
+    """
     page, given = deepcopy(executed), executed.metadata.papermill.parameters
     opening = [new_markdown_cell(_what_changed(notebook, given))] if reexecuted else []
     for cell in page.cells:
@@ -58,6 +67,8 @@ def as_page(notebook: Notebook, executed: NotebookNode, reexecuted: bool = False
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
     if notebook.parameters:
         page.cells.append(new_markdown_cell(_how_to_run(notebook, given)))
+    if not reexecuted:  # which has its notebook beside it
+        page.cells.append(new_markdown_cell(_download(notebook, given, records)))
     return page
 
 
@@ -96,6 +107,12 @@ def _how_to_run(notebook: Notebook, given: Mapping[str, Any]) -> str:
         ),
     ]
     return "\n\n".join(lines)
+
+
+def _download(notebook: Notebook, given: Mapping[str, Any], records: Records) -> str:
+    content = nbformat.writes(standalone(notebook, given, records)).encode()
+    offer = link(f"{notebook.name}.ipynb", "Download this page as a notebook.", content)
+    return f"{offer}It runs in any folder, after `{INSTALL}` in a clone of the project."
 
 
 def _typed(value: Any) -> str:

@@ -4,6 +4,7 @@ An output that another page lists carries a record of itself, which `executed.re
 """
 
 import base64
+import html
 import io
 import re
 from collections.abc import Mapping
@@ -13,10 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from oodpaper.book.downloads import download_links, plain_numbers
+from oodpaper.book.downloads import as_pdf, download_links, link, plain_numbers
 from oodpaper.book.html_tables import as_html
+from oodpaper.book.numbers import has_number
+from oodpaper.report.latex import as_latex
 from oodpaper.report.names import dataset_name, detector_name
 from oodpaper.report.prose import literal
+from oodpaper.report.spreadsheets import as_csv
 from oodpaper.report.tables import as_cell
 
 if TYPE_CHECKING:
@@ -57,7 +61,7 @@ def show_table(
     csv: pd.DataFrame | None = None,
     decimals: int = 1,
 ) -> None:
-    """Show a table under its caption, with links that download its figures and their rows.
+    """Show a table under its caption, with links that download it and the rows behind it.
 
     Args:
         table: Numbers, words or `Cell`s. Its index labels the lines, unless it merely counts them.
@@ -66,10 +70,15 @@ def show_table(
         caption: Markdown.
         csv: The rows behind it, such as one per seed.
     """
-    display_text(f"**{title}.** {cleandoc(caption)}", "table-caption", _slug(title))
-    links = download_links(_slug(title), plain_numbers(table), csv)
-    bundle = {"text/html": as_html(table, decimals) + links, "text/plain": table.to_string()}
-    _display(bundle, **_item("table", title, caption))
+    name, item = _slug(title), _item("table", title, caption)
+    titled = f"**{title}.** {cleandoc(caption)}"
+    display_text(titled, "table-caption", name)
+    words = _plain(cleandoc(caption) if has_number(item) else titled)  # LaTeX numbers it anew
+    latex = as_latex(table, words, f"tab:{name}", decimals=decimals)
+    links = link(f"{name}.csv", "These figures (CSV)", as_csv(plain_numbers(table)))
+    links += link(f"{name}.tex", "This table (LaTeX)", latex.encode())
+    markup = as_html(table, decimals) + download_links(name, links, csv)
+    _display({"text/html": markup, "text/plain": table.to_string()}, **item)
 
 
 def show_figure(
@@ -80,6 +89,8 @@ def show_figure(
 
     png, item = io.BytesIO(), _item("figure", title, caption)
     figure.savefig(png, format="png")
+    figure.set_layout_engine("none")  # the PDF keeps that layout, and is made sooner
+    pdf = link(f"{_slug(title)}.pdf", "This figure (PDF)", as_pdf(figure))
     pyplot.close(figure)  # or the kernel would show a pyplot figure a second time
     display_text("&nbsp;", "anchor", _slug(title))
     image = {"width": round(figure.get_figwidth() * _SCREEN_DPI)}
@@ -87,8 +98,7 @@ def show_figure(
     bundle = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": title}
     _display(bundle, image_metadata, **item)
     display_text(f"**{title}.** {cleandoc(caption)}", "figure-caption")
-    if csv is not None:
-        _display({"text/html": download_links(_slug(title), None, csv)})
+    _display({"text/html": download_links(_slug(title), pdf, csv)})
 
 
 def show_algorithm(title: str, description: str, code: Any) -> None:
@@ -110,13 +120,11 @@ def record(**fields: str) -> None:
 
 def display_text(markdown: str, box: str | None, label: str = "", /, **record: str) -> None:
     """The book prefers Markdown, which may hold MyST's directives. JupyterLab prefers HTML."""
-    from markdown_it import MarkdownIt
-
     bundle = {"text/markdown": markdown}
     if box:
         named = f":name: {label}\n" if label else ""
         bundle["text/markdown"] = f"::::{{div}} {box}\n{named}\n{markdown}\n::::"
-        bundle["text/html"] = MarkdownIt().enable("table").render(markdown)
+        bundle["text/html"] = _rendered(markdown)
     _display(bundle, **record)
 
 
@@ -135,6 +143,16 @@ def _item(form: str, title: str, caption: str) -> dict[str, Any]:
         "anchor": _slug(title),
         "caption": sentence,
     }
+
+
+def _rendered(markdown: str) -> str:
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt().enable("table").render(markdown)
+
+
+def _plain(markdown: str) -> str:
+    return html.unescape(re.sub(r"<[^>]*>", "", _rendered(markdown))).strip()
 
 
 def _slug(title: str) -> str:

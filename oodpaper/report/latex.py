@@ -9,7 +9,7 @@ import pandas as pd
 from pylatexenc import latexencode
 
 from oodpaper.base.checks import check_choice
-from oodpaper.report.tables import Cell, as_cell, is_numeric
+from oodpaper.report.tables import Cell, as_cell, is_numeric, label_names
 
 _WRAPPED_FROM = 40  # characters in a cell
 _TURNED_FROM = 10  # columns of numbers
@@ -43,7 +43,7 @@ def as_latex(
     check_choice("bold", bold or "highest", ["highest", "lowest"])
     if not re.fullmatch(r"[\w:.-]*", label, re.ASCII):
         raise ValueError(f"a label may hold letters, digits and : . - _ only; got {label!r}")
-    names = [] if isinstance(table.index, pd.RangeIndex) else list(table.index.names)
+    names = label_names(table)
     kinds = [_kind(column) for _, column in table.items()]
     turned = kinds.count("r") >= _TURNED_FROM
     head = [_escaped(name or "") for name in names]

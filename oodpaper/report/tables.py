@@ -52,6 +52,12 @@ def as_cell(value: Any, decimals: int = 1) -> Cell:
     return Cell(f"{value:z.{decimals}f}".replace("-", "−") if is_float else str(value), {})
 
 
+def label_names(table: pd.DataFrame) -> list[Any]:
+    """Of the index's levels; none if it merely counts the lines."""
+    merely_counts = isinstance(table.index, pd.RangeIndex) and table.index.name is None
+    return [] if merely_counts else list(table.index.names)
+
+
 def is_numeric(column: pd.Series) -> bool:
     return all(re.fullmatch(rf"({NOT_RUN}|[^A-Za-z]*)(\n.*)?", as_cell(v).text) for v in column)
 
