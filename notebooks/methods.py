@@ -45,7 +45,7 @@ from oodpaper.report.prose import counted, named
 
 check_parameters(globals())
 check_count("seed", seed, minimum=0)
-check_count("epochs", epochs)
+check_count("epochs", epochs, maximum=10**6)
 op.ODIN(temperature, epsilon), op.POD(references)  # refuse an impossible setting at once
 torch.set_num_threads(1)  # the same weights on any number of cores
 

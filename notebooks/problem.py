@@ -26,7 +26,7 @@ from oodpaper.report import score_plots, style
 
 check_parameters(globals())
 check_number("separation", separation, zero_allowed=True)
-check_count("count", count)
+check_count("count", count, maximum=10**7)
 check_count("seed", seed, minimum=0)
 
 # %%

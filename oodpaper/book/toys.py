@@ -44,7 +44,7 @@ def drawers(
 
 def auroc_rows(toys: Drawers, draws: int) -> pd.DataFrame:
     """Rows of `toy, seed, method, auroc`, for the seeds from 0 on."""
-    check_count("draws", draws)
+    check_count("draws", draws, maximum=10**6)
     with threadpool_limits(1):  # on a few points, threads only wait for one another
         found = [
             (number, seed, method, round(100 * value, 3))

@@ -443,7 +443,7 @@ def as_profile(profile: Profile | str) -> Profile:
             return as_profile(call[1]).adjusted(**settings)
     if isinstance(profile, str) and ":" in profile:
         return _from_code(profile)
-    check_choice("profile, unless it is yours as file.py:name,", profile, PROFILES)
+    check_choice("profile", profile, [*PROFILES, "or yours as file.py:name"])
     return PROFILES[profile]
 
 

@@ -1,5 +1,6 @@
 """Trying a user's networks and detectors on noise, so that a mistake shows before any training."""
 
+import copy
 import warnings
 from collections.abc import Sequence
 
@@ -33,7 +34,7 @@ def try_out(run: Run, detectors: Sequence[Detector]) -> None:
                 network.check(pixels, classes)
         if own and own.is_trained_here:
             with blaming(f"training {own.name}", own.loss or own.network):
-                loss = own.loss or torch.nn.functional.cross_entropy
+                loss = copy.deepcopy(own.loss) or torch.nn.functional.cross_entropy
                 loss(network.train()(pixels), labels[:_IMAGES]).backward()
         if not detectors:
             return
