@@ -127,7 +127,7 @@ def win_table(sources: Sources, methods: Sequence[str]) -> pd.DataFrame:
             alone = [standings.count_wins(own, methods)["wins"] for _, own in rows.groupby("seed")]
             counts = counts.join(pd.concat(alone, axis=1).agg(["min", "max"], axis=1))
         table = spread_out(counts.apply(cell, axis=1), "opponent")
-        table = table.reindex(columns=list(methods))  # the paper has no count for a user's own
+        table = table.reindex(columns=list(methods)).astype(object)  # none is published of a user's
         tables[source] = table.fillna("–").rename(columns=detector_name)
     return side_by_side(tables)
 
