@@ -67,11 +67,11 @@ class ImageFormat:
         is_swapped = other == self.channels and usual != self.channels
         images = batch.permute(0, 3, 1, 2) if is_bytes != is_swapped else batch
         if is_bytes:
-            return self._resized(images) / 255
+            return self.resized(images) / 255
         _check_range(images, describe)
-        return self._resized(images)
+        return self.resized(images)
 
-    def _resized(self, images: Tensor) -> Tensor:
+    def resized(self, images: Tensor) -> Tensor:
         """As torchvision's `Resize`, then `CenterCrop`."""
         if self.size is None:
             return images
