@@ -27,6 +27,8 @@ parts:
       - file: guide/reexecuting
       - file: guide/sharing
       - file: guide/own_model
+      - file: guide/networks
+      - file: guide/deploying
       - file: own_detector
       - file: guide/own_study
       - file: guide/cluster
