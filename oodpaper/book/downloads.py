@@ -43,11 +43,12 @@ def plain_numbers(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_pdf(figure: "Figure") -> bytes:
-    """With no date, so that it is the same each time, and no Type 3 font, which venues refuse."""
+    """As it was last laid out. It has no date to vary, and no Type 3 font, which venues refuse."""
     from matplotlib import rc_context
 
     pdf = io.BytesIO()
-    with rc_context({"pdf.fonttype": 42}):
+    with rc_context({"pdf.fonttype": 42, "figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)  # saves two more draws
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return pdf.getvalue()
 

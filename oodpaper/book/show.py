@@ -89,7 +89,6 @@ def show_figure(
 
     png, item = io.BytesIO(), _item("figure", title, caption)
     figure.savefig(png, format="png")
-    figure.set_layout_engine("none")  # the PDF keeps that layout, and is made sooner
     pdf = link(f"{_slug(title)}.pdf", "This figure (PDF)", as_pdf(figure))
     pyplot.close(figure)  # or the kernel would show a pyplot figure a second time
     display_text("&nbsp;", "anchor", _slug(title))

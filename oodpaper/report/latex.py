@@ -56,14 +56,16 @@ def as_latex(
             lines.append(r"\addlinespace")
         repeated = [n < len(key) and key[:n] == above[:n] for n in range(1, len(key) + 1)]
         labels = ["" if same else _escaped(part) for part, same in zip(key, repeated, strict=True)]
-        lines.append(" & ".join(labels + list(map(_data, _cells(values, bold, decimals)))) + r" \\")
+        lines.append(
+            " & ".join([*labels, *map(_data, _cells(values, bold, decimals), kinds)]) + r" \\"
+        )
         above = key
 
     is_shaded = any(r"\cellcolor" in line for line in lines)
     parts = [
         rf"% Needs \usepackage{{booktabs,graphicx{',colortbl' * is_shaded}}}",
         r"\begin{table}[htbp]",
-        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
         rf"\caption{{{_escaped(caption)}}}" * bool(caption) + rf"\label{{{label}}}" * bool(label),
         r"\resizebox*{!}{\ifdim\totalheight>.8\textheight.8\textheight\else\totalheight\fi}{%",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -85,30 +87,37 @@ def _cells(values: list[Any], bold: str | None, decimals: int) -> list[Cell]:
     return cells
 
 
-def _data(cell: Cell) -> str:
+def _data(cell: Cell, kind: str) -> str:
     first, _, second = cell.text.partition("\n")
     mean, plus_minus, spread = first.partition(" ± ")
     text = rf"\textbf{{{_escaped(mean)}}}" if cell.best else _escaped(mean)
     text += rf"\,{{\scriptsize$\pm${_escaped(spread)}}}" if plus_minus else ""
-    text += rf" {{\scriptsize({_escaped(second)})}}" if second else ""
-    return text if cell.shade is None else rf"\cellcolor[gray]{{{1 - cell.shade / 2:.2f}}}{text}"
+    if second:
+        text = _stacked([text, rf"{{\scriptsize {_escaped(second)}}}"], "t", kind)
+    if cell.shade is None:
+        return text
+    return rf"\cellcolor[gray]{{{1 - 0.4 * min(max(cell.shade, 0), 1):.2f}}}{text}"
 
 
 def _kind(column: pd.Series) -> str:
     if is_numeric(column):
         return "r"
-    return r"p{.45\linewidth}" if max(map(len, map(str, column))) >= _WRAPPED_FROM else "l"
+    is_long = any(len(str(value).partition("\n")[0]) >= _WRAPPED_FROM for value in column)
+    return r"p{.45\linewidth}" if is_long else "l"
 
 
 def _heading(name: Any, kind: str, turned: bool) -> str:
     """On several lines, so that it is little wider than the numbers under it."""
-    wrapper = TextWrapper(24 if turned else 12, break_long_words=False, break_on_hyphens=False)
+    wrapper = TextWrapper(24 if turned else 10, break_long_words=False, break_on_hyphens=False)
     lines = [line for part in _parts(name) for line in wrapper.wrap(str(part))]
-    stacked = r" \\ ".join(map(_escaped, lines))
-    if len(lines) > 1:
-        side = "r" if kind == "r" and not turned else "l"
-        stacked = rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{stacked}\end{{tabular}}"
-    return rf"\rotatebox{{90}}{{{stacked}}}" if turned else stacked
+    text = _stacked(list(map(_escaped, lines)), "b", "l" if turned else kind)
+    return rf"\rotatebox{{90}}{{{text}}}" if turned else text
+
+
+def _stacked(lines: list[str], baseline: str, kind: str) -> str:
+    text = r" \\ ".join(lines)
+    stack = rf"\begin{{tabular}}[{baseline}]{{@{{}}{kind}@{{}}}}{text}\end{{tabular}}"
+    return stack if len(lines) > 1 else text
 
 
 def _parts(key: Any) -> tuple[Any, ...]:

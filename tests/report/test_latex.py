@@ -1,6 +1,4 @@
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -10,27 +8,14 @@ from oodpaper.report import tables
 from oodpaper.report.latex import as_latex
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
+from tests.pdflatex import compiled, needs_latex
 
 HOSTILE = [r"a_b & 50% #1 $x^2$ \input{x} ~ é −", "[1]", "*", "a--b <c> |d| ε≤1", "}\n\n^^5c\0"]
-needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
 
 def body(latex):
     lines = latex.split("\\midrule\n")[1].split("\\bottomrule")[0].splitlines()
     return [line.removesuffix(r" \\") for line in lines]
-
-
-def compiled(latex, folder, options=""):
-    """Returns the log. Only the packages that the tables ask for are loaded."""
-    packages = "\n".join(dict.fromkeys(re.findall(r"^% Needs (.*)", latex, re.MULTILINE)))
-    preamble = rf"\documentclass[{options}]{{article}}{packages}\begin{{document}}"
-    (folder / "paper.tex").write_text(f"{preamble}\n{latex}\\end{{document}}", encoding="utf-8")
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape"]
-    done = subprocess.run(
-        [*command, "paper.tex"], cwd=folder, capture_output=True, text=True, errors="replace"
-    )
-    assert done.returncode == 0, done.stdout[-2000:]
-    return done.stdout
 
 
 def test_the_best_of_each_line_is_bold_as_it_is_printed():
@@ -58,6 +43,12 @@ def test_the_books_tables_keep_their_bold_their_spread_and_their_groups():
         r"\addlinespace",
         r"b & y & \textbf{50.0} & not run",
     ]
+
+
+def test_an_index_that_has_a_name_labels_the_lines_even_if_it_counts():
+    table = pd.DataFrame({"AUROC": [80, 90]})
+    assert body(as_latex(table)) == ["80", "90"]
+    assert body(as_latex(table.rename_axis("Seed"))) == ["0 & 80", "1 & 90"]
 
 
 def test_a_users_name_is_escaped():
@@ -88,7 +79,7 @@ def test_tables_compile_and_fit_the_page_whatever_their_names_and_size(options, 
         pd.DataFrame(numbers[:, :2]),
         pd.DataFrame({"Empty": []}),
         tables.win_table({"Published": published("results")}, TABLE_1),
-        tables.regret_map({"Ours": pd.DataFrame(abs(numbers[:5, :5]), names, names)}),
+        tables.regret_map({"Ours": pd.DataFrame(40 * numbers[:5, :5], names, names)}),
     ]
     latex = "".join(as_latex(t, " ".join(HOSTILE), bold="highest") for t in examples)
     log = compiled(latex, tmp_path, options)
