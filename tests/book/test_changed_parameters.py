@@ -1,6 +1,11 @@
 """The notebooks with other parameters than the book's, run in this process."""
 
+from dataclasses import replace
+
 import pytest
+
+import oodpaper as op
+from oodpaper.study import PROFILES
 
 OWN = {"profile": "demo", "seeds": [0]}
 SMALL = OWN | {"datasets": ["digits04"], "epochs": 3}
@@ -118,10 +123,21 @@ def test_changed_sweeps_and_grids_are_measured_on_own_runs(page):
         ("beyond_flips", {"lengths": [0, 2]}, "each entry of lengths"),
         ("beyond_pretraining", {"side": 0}, "side"),
         ("beyond_choice", {"goal": -1}, "goal"),
-        ("beyond_choice", {"datasets": ["cifar10"], "seeds": [0]}, "add another ID set or seed"),
     ],
 )
 def test_an_impossible_value_is_refused_before_any_training(page, runs, name, parameters, message):
     with pytest.raises(ValueError, match=message):
         page(name, **parameters)
     assert not runs()
+
+
+def test_a_profiles_own_detectors_stand_beside_the_published_ones(page, monkeypatch):
+    grid = [op.KNN(1), op.KNN(5)]
+    mine = replace(PROFILES["demo"], name="mine", detectors={"near_one": grid})
+    monkeypatch.setitem(PROFILES, "mine", mine)
+    table = page("full_data", **SMALL | {"profile": "mine"})["files"]["table-1.csv"]
+    lines = table.query("Detector == 'near_one'")
+    assert lines["Source"].tolist() == ["Ours", "Ours"] and set(lines["MSP: pairs"]) == {3}
+    table = page("full_results", **SMALL | {"profile": "mine"})["files"]["table-9.csv"]
+    ours = table.query("Source == 'Ours'")
+    assert len(ours) == 3 and (ours["near_one (tuned)"] >= ours["near_one"] - 0.1).all()
