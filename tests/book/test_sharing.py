@@ -49,7 +49,7 @@ def test_a_tables_caption_is_plain_and_leaves_its_number_to_latex(offered, title
 
 
 def test_a_figure_is_a_vector_pdf_with_truetype_fonts_and_no_date(offered):
-    figure, (axis,) = style.panels(1, 1, 3)
+    figure, (axis,) = style.subplots(height=3)
     axis.plot([0, 1])
     pdf = offered(show_figure, figure, "Figure 2", "A line.")["figure-2.pdf"]
     assert pdf.startswith(b"%PDF") and b"/MediaBox [ 0 0 504 216 ]" in pdf and b"/FontFile2" in pdf
@@ -77,6 +77,8 @@ def test_every_item_of_the_book_has_its_file_and_the_tables_compile_together(tmp
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     book = SmallBook(tmp_path_factory.mktemp("small"))
+    book.write("book/guide/reexecuting.md", "# Guide")  # which each page links to
+    book.write("book/_toc.yml", "- file: guide/reexecuting\n", "a")
     with chdir(book.root):
         assert main(["book", "--profile", "cpu"]) == 0
     return book.site
