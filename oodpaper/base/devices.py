@@ -116,7 +116,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Keep convolutions and matrix products from rounding their inputs to TF32.
+    """Keep convolutions and matrix products from rounding their inputs to TF32 or bfloat16.
 
     torch has an old and a new set of switches. Reading an old one, as `cudnn.flags` does, raises
     if the two disagree. So the old ones, which set both, are used wherever they can be read.
@@ -136,8 +136,9 @@ def full_precision() -> Iterator[None]:
                 switch(backends.mkldnn.matmul, "fp32_precision", "ieee")  # the next lines set it
                 undo.callback(torch.set_float32_matmul_precision, before)
                 torch.set_float32_matmul_precision("highest")
-        for operation in (backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul):
-            if operation.fp32_precision == "tf32":
+        cudnn, cpu = backends.cudnn, backends.mkldnn
+        for operation in (cudnn.conv, cudnn.rnn, backends.cuda.matmul, cpu.conv, cpu.matmul):
+            if operation.fp32_precision in ("tf32", "bf16"):
                 switch(operation, "fp32_precision", "ieee")
         yield
 

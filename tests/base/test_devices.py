@@ -48,6 +48,7 @@ def test_a_missed_card_is_named_unless_the_user_chose_the_cpu(machine, monkeypat
 
 
 OPERATIONS = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul]
+OPERATIONS += [backends.mkldnn.conv]
 
 
 def switches():
@@ -65,6 +66,7 @@ def default_switches_afterwards():
     backends.cudnn.allow_tf32 = True
     torch.set_float32_matmul_precision("highest")
     backends.cuda.matmul.fp32_precision = backends.mkldnn.matmul.fp32_precision = "none"
+    backends.mkldnn.conv.fp32_precision = "none"
 
 
 @pytest.mark.parametrize(
@@ -76,6 +78,8 @@ def default_switches_afterwards():
         "torch.set_float32_matmul_precision('medium')",
         "backends.cuda.matmul.fp32_precision = 'tf32'",
         "backends.cudnn.rnn.fp32_precision = 'ieee'",
+        "backends.mkldnn.matmul.fp32_precision = 'bf16'",
+        "backends.mkldnn.conv.fp32_precision = 'bf16'",
     ],
 )
 def test_full_precision_has_no_tf32_and_gives_the_switches_back(users, default_switches_afterwards):
