@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from numbers import Real
 from textwrap import TextWrapper
 from typing import Any
 
@@ -79,7 +80,7 @@ def as_latex(
 
 def _cells(values: list[Any], bold: str | None, decimals: int) -> list[Cell]:
     cells = [as_cell(value, decimals) for value in values]
-    printed = {n: round(v, decimals) for n, v in enumerate(values) if pd.api.types.is_number(v)}
+    printed = {n: round(float(v), decimals) for n, v in enumerate(values) if isinstance(v, Real)}
     if bold:
         numbers = pd.Series(printed, dtype=float)
         for n in numbers.index[numbers == (numbers.max() if bold == "highest" else numbers.min())]:

@@ -266,6 +266,18 @@ def test_without_a_book_those_links_are_plain_text(browser, small):
     assert "a label" in browser.find_element(By.TAG_NAME, "article").text
 
 
+def test_a_click_saves_a_table_a_figure_and_the_notebook(browser, site, tmp_path):
+    saving = {"behavior": "allow", "downloadPath": str(tmp_path)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", saving)
+    visit(browser, (site / "toys.html").as_uri())
+    for suffix, start in {"tex": b"% Needs", "pdf": b"%PDF", "ipynb": b"{"}.items():
+        link = browser.find_element(By.CSS_SELECTOR, f"a[download$='.{suffix}']")
+        browser.execute_script("arguments[0].click()", link)
+        file = tmp_path / link.get_dom_attribute("download")
+        content = WebDriverWait(browser, 60).until(lambda _, f=file: f.exists() and f.read_bytes())
+        assert content.startswith(start)
+
+
 def test_the_menu_opens_on_a_phone(browser, site):
     resize(browser, PHONE)
     visit(browser, (site / "index.html").as_uri())
