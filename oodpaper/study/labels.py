@@ -50,9 +50,9 @@ def as_grids(detectors: Mapping[str, Any]) -> dict[str, list[Detector]]:
                 f"detectors[{name!r}] must be a detector, such as MSP(), or a list of them; "
                 f"got {detectors[name]!r}"
             )
-        if any(getattr(d, "reads_images", False) or _names_layers(d) for d in grid):
+        if any(detector.layer_names for detector in grid):
             raise ValueError(
-                f"detectors[{name!r}] reads images or inner layers, but a study keeps only the "
+                f"detectors[{name!r}] reads inner layers, but a study keeps only the "
                 "last features and the logits; use op.compare for it"
             )
         own = [label(detector) for detector in grid if not _is_ours(detector)]
@@ -62,11 +62,6 @@ def as_grids(detectors: Mapping[str, Any]) -> dict[str, list[Detector]]:
                 "not be told apart; keep each setting in an attribute"
             )
     return grids
-
-
-def _names_layers(detector: Detector) -> bool:
-    layers = getattr(detector, "layers", None)
-    return isinstance(layers, Sequence) and len(layers) > 0
 
 
 def _is_ours(value: object) -> bool:

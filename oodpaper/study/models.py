@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from oodpaper.base.backbones import MOST_SIDE, import_timm
 from oodpaper.base.checks import check_count, check_name, check_number
 from oodpaper.base.networks import Adapted, Network
+from oodpaper.base.storage import check_not_a_pointer
 from oodpaper.study.code_keys import code_key
 
 
@@ -132,6 +133,7 @@ class Model:
 
 def _read_state(path: Path) -> dict[str, Tensor]:
     """No code in the file is run."""
+    check_not_a_pointer(path)
     if path.suffix.lower() == ".safetensors":
         return safetensors.torch.load_file(path)
     content = torch.load(path, map_location="cpu", weights_only=True)

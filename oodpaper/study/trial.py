@@ -13,7 +13,8 @@ from oodpaper.base.networks import Adapted
 from oodpaper.base.outputs import Outputs
 from oodpaper.base.user_code import blaming
 from oodpaper.methods.detectors import Detector
-from oodpaper.methods.scoring import Scorer, fit_to_outputs, score_outputs
+from oodpaper.methods.fitting import fit_to_outputs
+from oodpaper.methods.scoring import Scorer, score_outputs
 from oodpaper.study.labels import label
 from oodpaper.study.models import Model
 from oodpaper.study.runs import Run
