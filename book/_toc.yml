@@ -25,10 +25,12 @@ parts:
       - file: first_choice
       - file: guide/reproducing
       - file: guide/reexecuting
+      - file: guide/sharing
       - file: guide/own_model
       - file: guide/networks
       - file: guide/deploying
       - file: own_detector
+      - file: guide/own_study
       - file: guide/cluster
       - file: guide/speed
       - file: guide/files

@@ -4,6 +4,7 @@ A function that takes `sources` sets the same table out for each source of rows,
 `{"Published": ..., "Ours": ...}`, with their lines next to each other.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -40,6 +41,25 @@ class Cell:
 
     def __str__(self) -> str:
         return self.text
+
+
+def as_cell(value: Any, decimals: int = 1) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    if pd.isna(value) is True:
+        return Cell("–", {})
+    is_float = isinstance(value, float | np.floating)
+    return Cell(f"{value:z.{decimals}f}".replace("-", "−") if is_float else str(value), {})
+
+
+def label_names(table: pd.DataFrame) -> list[Any]:
+    """Of the index's levels; none if it merely counts the lines."""
+    merely_counts = isinstance(table.index, pd.RangeIndex) and table.index.name is None
+    return [] if merely_counts else list(table.index.names)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return all(re.fullmatch(rf"({NOT_RUN}|[^A-Za-z]*)(\n.*)?", as_cell(v).text) for v in column)
 
 
 def mean_and_spread(values: pd.Series, decimals: int = 1) -> Cell:
@@ -98,7 +118,7 @@ def win_table(sources: Sources, methods: Sequence[str]) -> pd.DataFrame:
 
     tables = {}
     for source, rows in sources.items():
-        if "wins" in rows:
+        if "opponent" in rows:
             counts = rows.set_index(["regime", "method", "opponent"])[["wins", "pairs"]]
             counts["losses"] = counts["wins"].swaplevel().rename_axis(counts.index.names)
         else:
@@ -106,7 +126,8 @@ def win_table(sources: Sources, methods: Sequence[str]) -> pd.DataFrame:
         if "seed" in rows and rows["seed"].nunique() > 1:
             alone = [standings.count_wins(own, methods)["wins"] for _, own in rows.groupby("seed")]
             counts = counts.join(pd.concat(alone, axis=1).agg(["min", "max"], axis=1))
-        table = spread_out(counts.apply(cell, axis=1), "opponent")[list(methods)]
+        table = spread_out(counts.apply(cell, axis=1), "opponent")
+        table = table.reindex(columns=list(methods)).astype(object)  # none is published of a user's
         tables[source] = table.fillna("–").rename(columns=detector_name)
     return side_by_side(tables)
 
