@@ -180,6 +180,7 @@ say(
 #
 # This one keeps each channel's peak, and scores an image by how unusual its peaks are.
 
+
 # %% tags=["show-input"]
 class Peaks(op.Detector):
     layers = ["first", "second"]

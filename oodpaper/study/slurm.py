@@ -26,11 +26,18 @@ from oodpaper.study.pool import Failures, Progress
 from oodpaper.study.worker import explain
 
 _POLL_SECONDS = 10.0
+_LATE_SECONDS = 15  # a network file system can show a result late
 _WARNING_SECONDS = 90  # a task is requeued this long before its time is up
 _MOST_REQUEUES = 50
 _PROBE_MINUTES = 10  # importing torch from a cold network file system can take several
 # What a site or a user has set for every job. submitit's clean_env would drop these too.
 _SETTINGS = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_ACCOUNT")
+# A variable beats the script's own line, so those of the options that we set are dropped.
+_VARIABLES = {
+    "time": "TIMELIMIT",
+    "array": "ARRAY_INX",
+    "mem": "MEM_PER_NODE",
+}  # if named otherwise
 _RESERVED = {"array", "job_name", "signal"}  # tasks are found, and requeued, by these
 _RIVALS = {  # a default, and the options that take its place
     "mem": {"mem_per_cpu", "mem_per_gpu"},
@@ -65,6 +72,8 @@ class Slurm:
             raise ValueError(
                 f"oodpaper sets sbatch's {name.replace('_', '-')} itself; leave it out"
             )
+        if "clusters" in self._options:
+            raise ValueError("name another cluster in $SLURM_CLUSTERS, which squeue reads too")
         if not find_spec("submitit"):
             raise ValueError("SLURM needs submitit: install oodpaper with its `slurm` extra")
         if not shutil.which("sbatch"):
@@ -143,7 +152,12 @@ class Slurm:
             additional_parameters={option: value or True for option, value in self._options.items()}
             | {"job_name": name},
         )
-        settings = {key: value for key, value in os.environ.items() if key.startswith(_SETTINGS)}
+        ours = {*self._options, *_RESERVED, "time", "output", "error"}
+        ours |= {"partition"} if self.partition else set()
+        rivals = {f"SBATCH_{_VARIABLES.get(option, option.upper())}" for option in ours}
+        settings = {
+            k: v for k, v in os.environ.items() if k.startswith(_SETTINGS) and k not in rivals
+        }
         try:
             with submitit.helpers.clean_env():  # inside a job, its resources would clash with ours
                 os.environ.update(settings)
@@ -192,7 +206,12 @@ def _as_they_end(tasks: Sequence[Any], name: str) -> Iterator[Any]:
     while tasks:
         time.sleep(_POLL_SECONDS)
         if (queued := _in_queue(name)) is not None:
-            yield from (task for task in tasks if task.job_id not in queued)
+            ended = [task for task in tasks if task.job_id not in queued]
+            for _ in range(_LATE_SECONDS):
+                if all(task.paths.result_pickle.exists() for task in ended):
+                    break
+                time.sleep(1)
+            yield from ended
             tasks = [task for task in tasks if task.job_id in queued]
 
 
@@ -202,16 +221,17 @@ def _in_queue(name: str) -> set[str] | None:
     submitit asks `sacct`, which knows nothing on a cluster that keeps no accounts.
     """
     command = ["squeue", "--all", "--noheader", "--array", f"--name={name}", "--format=%i"]
-    answer = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    unfiltered = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
+    answer = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False, env=unfiltered)
     return None if answer.returncode else set(answer.stdout.split())
 
 
 def _failure(task: Any) -> str | None:
     """Why a task that has left the queue did not finish, if it did not."""
-    for _ in range(15):  # a network file system can show a file late
-        if task.paths.result_pickle.exists():
-            if task.exception() is None:
-                return task.result()
-            break
-        time.sleep(1)
-    return f"its task was cancelled or killed (out of memory?); see {task.paths.stdout}"
+    if not task.paths.result_pickle.exists():
+        return f"its task was cancelled or killed (out of memory?); see {task.paths.stdout}"
+    return (
+        f"its task ended with an error; see {task.paths.stdout}"
+        if task.exception()
+        else task.result()
+    )

@@ -32,6 +32,7 @@ def request_with(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(slurm, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(slurm, "_LATE_SECONDS", 0)
 
     def outcome(task):
         if "_" not in task.job_id:
@@ -91,12 +92,19 @@ def test_a_failed_probe_holds_back_the_array(request_with, machine, monkeypatch,
 def test_an_enclosing_job_is_hidden_but_not_the_settings(
     request_with, good_node, monkeypatch, tmp_path
 ):
-    for name in ("SLURM_MEM_PER_CPU", "SLURM_CONF", "SBATCH_ACCOUNT"):
+    beaten = "SBATCH_TIMELIMIT", "SBATCH_JOB_NAME", "SBATCH_WCKEY", "SBATCH_MEM_PER_NODE"
+    for name in ("SLURM_MEM_PER_CPU", "SLURM_CONF", "SBATCH_ACCOUNT", *beaten):
         monkeypatch.setenv(name, "set")
     assert "wckey=lab" in request_with("--sbatch", "wckey=lab")
     passed = re.findall(r"^(S\w+)=set$", (tmp_path / "environment").read_text(), re.MULTILINE)
     assert sorted(passed) == ["SBATCH_ACCOUNT", "SLURM_CONF"]
     assert "SLURM_MEM_PER_CPU" in os.environ
+
+
+def test_a_users_filters_hide_no_task_from_the_queue(request_with, monkeypatch, tmp_path):
+    (tmp_path / "squeue").write_text('#!/bin/sh\n[ -n "$SQUEUE_STATES" ] || echo 7_1\n')
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    assert slurm._in_queue("ours") == {"7_1"}
 
 
 @pytest.mark.slow
