@@ -110,6 +110,6 @@ def _own_imports(name: str, package: str | None) -> Iterator[ModuleType]:
     for meant in filter(None, [name, package and f"{package}.{name}".rstrip(".")]):
         with suppress(ImportError, ValueError):
             spec = importlib.util.find_spec(meant.partition(".")[0])
-            places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+            places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
             if any(place and Path(place).exists() and is_own_file(place) for place in places):
                 yield importlib.import_module(meant)
