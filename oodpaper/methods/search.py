@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-_BLOCK = 2**24  # products held at once
+_BLOCK = 2**22  # products held at once; more would leave the cache
 _GROUP = 16  # rows that are passed over together, unless the best of them counts
 _SPARE = 6  # finalists beyond the k-th
 

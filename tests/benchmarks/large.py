@@ -31,7 +31,7 @@ def measured(work):
 
 def clustered(count, centres):
     """Features that are not negative and, as in a folder of classes, sorted by class."""
-    labels, features = torch.arange(count) * CLASSES // count, torch.rand(count, FEATURES)
+    labels, features = torch.arange(count) * CLASSES // count, torch.rand(count, centres.shape[1])
     for rows, classes in zip(features.split(4096), labels.split(4096), strict=True):
         rows.add_(centres[classes]).sub_(0.5).clamp_(min=0)
     return features, labels
@@ -60,26 +60,40 @@ def searching(bank, queries):
     yield memory_row("Its peak memory, beside the float32 bank", added, bank.nbytes, "the bank")
 
 
+def fit_each(features, labels, logits, weight):
+    """The seconds and the added bytes of every detector that learns."""
+
+    def fit(detector):
+        with warnings.catch_warnings(action="ignore"):  # a part of the set lacks classes
+            detector.copy().fit(train=op.Outputs(features, logits, labels, (weight, None)))
+
+    detectors = single_detectors() | {"combined": op.Combined()}
+    learners = {name: d for name, d in detectors.items() if d.needs_training_data}
+    return {name: measured(lambda d=d: fit(d))[1:] for name, d in learners.items()}
+
+
 def fitting(features, labels, weight):
     logits = features @ weight.T
-    detectors = single_detectors() | {"combined": op.Combined()}
-
-    def fit_each(count):
-        def fit(detector):
-            train = op.Outputs(features[:count], logits[:count], labels[:count], (weight, None))
-            with warnings.catch_warnings(action="ignore"):  # a part of the set lacks classes
-                detector.copy().fit(train=train)
-
-        learners = {name: d for name, d in detectors.items() if d.needs_training_data}
-        return {name: measured(lambda d=d: fit(d))[1:] for name, d in learners.items()}
-
-    half, whole = fit_each(IMAGES // 2), fit_each(IMAGES)
+    part, whole = (
+        fit_each(features[::step].contiguous(), labels[::step], logits[::step].contiguous(), weight)
+        for step in (4, 1)
+    )
     greediest = max(whole, key=lambda name: whole[name][1])
     work = f"Peak memory of the largest fit ({greediest}), beside the float32 features and logits"
     yield memory_row(work, whole[greediest][1], features.nbytes + logits.nbytes, "their size")
-    seconds = [sum(cost for cost, _ in fits.values()) for fits in (whole, half)]
-    work = f"Fitting {len(whole)} detectors to {IMAGES:,} images, beside half as many"
-    yield Row.time_beside(work, *seconds, 2.2)
+    seconds = [sum(cost for cost, _ in fits.values()) for fits in (whole, part)]
+    work = f"Fitting {len(whole)} detectors to {IMAGES:,} images, beside a quarter as many"
+    yield Row.time_beside(work, *seconds, 4.4)
+
+
+def wide_fitting(images=20_000, width=2048):
+    """Few images show the part of the memory that grows with the features, such as a covariance."""
+    centres = torch.rand(CLASSES, width)
+    features, labels = clustered(images, centres)
+    fits = fit_each(features, labels, features @ (centres - 0.5).T, centres - 0.5)
+    added = max(size for _, size in fits.values())
+    work = f"Memory that the largest fit adds at {width:,} features, on {images:,} images"
+    return Row(work, f"{added / 1e9:.1f} GB", "", "", "", None)
 
 
 def measure():
@@ -87,3 +101,4 @@ def measure():
     features, labels = clustered(IMAGES, centres)
     yield from searching(features, clustered(QUERIES, centres)[0])
     yield from fitting(features, labels, centres - 0.5)
+    yield wide_fitting()

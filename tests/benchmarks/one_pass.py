@@ -54,7 +54,7 @@ def against_one_pass(profile, images, target, without=()):
 
 
 def one_image(detector, name, target):
-    network = briefly_trained(torchvision.models.resnet18(), steps=2)
+    network = briefly_trained(torchvision.models.resnet18(num_classes=10), steps=2)
     model, pixels = op.Classifier(network, MEAN, STD), torch.rand(60, 3, 112, 112)
     detector.fit(model, training_outputs(model, 10_000)).calibrate(pixels)
     image = pixels[:1]
