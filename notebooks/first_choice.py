@@ -23,6 +23,7 @@ check_parameters(globals())
 # %% [markdown]
 # If you have any images like those that you want to flag, do not take our word:
 # [compare the detectors on them](guide/own_model.md). This page is for when you have none.
+# You can then also [compare on stand-ins](guide/own_model.md#no-ood-images-yet) made from your own images.
 #
 # ```python
 # import oodpaper as op

@@ -39,9 +39,9 @@ class Mahalanobis(Detector):
         covariance = torch.zeros(width, width, dtype=torch.float64)
         for batch in train.batches():  # so that a large set is never held in float64
             means.index_add_(0, required_labels(self, batch), self._embedding(batch))
-        means /= index.bincount()[:, None]
+        means /= index.bincount()[:, None]  # Eq. 9
         for batch in train.batches():
-            centred = self._embedding(batch) - means[batch.labels]  # Eq. 9
+            centred = self._embedding(batch) - means[batch.labels]
             covariance += centred.T @ centred / len(train)  # Eq. 10
         if not covariance.any():
             raise ValueError(
