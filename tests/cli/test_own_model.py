@@ -51,6 +51,13 @@ def headless():
     like_squeezenet = torch.nn.Conv2d(6, 3, 1), torch.nn.Softplus(), *net[6:8]
     return wrapped(torch.nn.Sequential(*net[:6], *like_squeezenet))
 
+class WithFeatures(torch.nn.Sequential):
+    def forward(self, x):
+        return (features := self[0](x)), self[1](features)
+
+def pair():
+    return WithFeatures(tiny_net()[:-1], tiny_net()[-1])
+
 class ood(op.Detector):
     def score_outputs(self, batch):
         return batch.logits[:, 1]
@@ -490,3 +497,13 @@ def test_score_lists_the_broken_images_and_scores_the_rest(capsys):
     rows, whole = pd.read_csv("scores.csv"), [1, 2, 3, 5, 6, 7, 8, 9]
     assert rows["file"].tolist() == [f"noise/{n:02}.png" for n in whole]
     np.testing.assert_allclose(rows["score"], detector.score(NOISE[whole]), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:This detector was saved by an older version")
+def test_score_keeps_the_reading_that_an_old_threshold_rests_on():
+    model = tiny_model(load_model("own.py:pair", None)[0])
+    model.reads_like_release_1 = True
+    op.MaxLogit().fit(model).save("old")
+    assert oodpaper("score", "old", "noise", "--model", "own.py:pair") == 0
+    features = tiny_model().outputs(NOISE).features
+    np.testing.assert_allclose(pd.read_csv("scores.csv")["score"], features.amax(1), atol=1e-5)
