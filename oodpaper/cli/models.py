@@ -12,7 +12,10 @@ from torch import Tensor, nn
 from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from oodpaper.base.classifier import Classifier
+from oodpaper.base.foreign import as_network
+from oodpaper.base.probes import modules_of
 from oodpaper.base.storage import check_not_a_pointer
+from oodpaper.base.weights import Fingerprint
 from oodpaper.cli import user_code
 
 _TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
@@ -32,8 +35,7 @@ def load_model(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, An
         if weights:
             raise ValueError(f"--model {name} holds its own weights; leave --weights out")
         check_not_a_pointer(file)
-        model = Classifier(file)
-        return model.net, model.settings()
+        return as_network(file), {}
     if ":" in name and not name.startswith(_TIMM_SOURCES):
         return _from_function(name, weights)
     if name.endswith(".py") or Path(name).is_file():
@@ -61,7 +63,7 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
     net, settings = build()
     if weights:
         _load(net, _state_for(net, weights), weights)
-    elif Classifier(net).fingerprint() != Classifier(build()[0]).fingerprint():
+    elif len({Fingerprint()(modules_of(as_network(n))) for n in (net, build()[0])}) > 1:
         raise ValueError(f"--model {name} has other random weights at each call; pass --weights")
     return net, settings
 

@@ -55,6 +55,10 @@ class WithFeatures(torch.nn.Sequential):
     def forward(self, x):
         return (features := self[0](x)), self[1](features)
 
+def rescaling():
+    from tests.base.test_foreign import keras_model
+    return keras_model()
+
 def pair():
     return WithFeatures(tiny_net()[:-1], tiny_net()[-1])
 
@@ -507,3 +511,13 @@ def test_score_keeps_the_reading_that_an_old_threshold_rests_on():
     assert oodpaper("score", "old", "noise", "--model", "own.py:pair") == 0
     features = tiny_model().outputs(NOISE).features
     np.testing.assert_allclose(pd.read_csv("scores.csv")["score"], features.amax(1), atol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["net.keras", "own.py:rescaling"])
+def test_a_keras_model_that_rescales_warns_only_without_its_std(model, capsys):
+    from tests.base.test_foreign import keras_model
+
+    keras_model().save("net.keras")
+    for scale, warns in [(["--std", 1 / 255], False), ([], True)]:
+        assert oodpaper("compare", "--model", model, *SETS, "--detectors", "msp", *scale) == 0
+        assert ("from 0 to 255" in capsys.readouterr().err) == warns
