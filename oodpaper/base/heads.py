@@ -67,7 +67,10 @@ def _trace(output: int, values: Tensor, calls: dict[int, Call], seen: Pass) -> R
     for i, call in reversed(calls.items()):
         head, features = _affine(call.module), _per_image(call)
         if head and head[0].shape == (values.shape[1], features.shape[1]):
-            if _same(rebuilt := _linear(features, *head), values):
+            rebuilt = _linear(features, *head)
+            if call.made.dtype in (torch.float16, torch.bfloat16) and _same(rebuilt, call.made):
+                rebuilt = call.made  # the network's own autocast rounded it
+            if _same(rebuilt, values):
                 return Reading(output, i, is_head=True)
             if _squashes_to(rebuilt, values):
                 return Reading(output, i, is_head=True, is_squashed=True)

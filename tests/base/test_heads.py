@@ -195,3 +195,13 @@ def test_outputs_of_earlier_weights_get_a_warning():
         op.KNN().fit(model, old)
     with pytest.warns(UserWarning, match="images are the Outputs of other weights"):
         op.KNN().fit(train=old).score(model.outputs(PIXELS))
+
+
+def test_a_head_under_the_networks_own_autocast_is_proved():
+    def ending(net, features):
+        with torch.autocast("cpu", torch.bfloat16):
+            return net.head(features).float()
+
+    model = op.Classifier(Net(ending))
+    found = op.ReAct(100).fit(model, TRAIN).score(TRAIN[0])
+    np.testing.assert_allclose(found, op.Energy().fit(model).score(TRAIN[0]), atol=0.1)
