@@ -117,7 +117,7 @@ class Classifier:
     ) -> Outputs:
         """One differentiable pass in evaluation mode, on N x C x H x W pixels in [0, 1]."""
         inputs = self.normalised(pixels)
-        features = {} if self.layer is None else {"features": (self.layer, average)}
+        features = {} if self.layer is None else {"features": (self.layer, self._pooled)}
         try:
             with evaluation_mode(self._all_modules()):
                 seen = probes.watch(self.net, inputs, self._heads, {**features, **(taps or {})})
@@ -221,6 +221,10 @@ class Classifier:
         rounding = max(1e-3, 8 * torch.finfo(self.dtype).eps) * answer[1].abs().nan_to_num().max()
         is_alike = found.shape == answer[1].shape
         return is_alike and torch.allclose(found, answer[1], 0, float(rounding), equal_nan=True)
+
+    def _pooled(self, maps: Tensor) -> Tensor:
+        """Format 1's fits rest on averages in the network's own precision."""
+        return average(maps).to(self.dtype) if self.reads_like_release_1 else average(maps)
 
     def _all_modules(self) -> list[nn.Module]:
         """It also notes which may be the head, whenever they have changed."""

@@ -141,3 +141,9 @@ def test_a_threshold_that_rests_on_a_misreading_keeps_its_scores_with_a_warning(
         detector = op.load_detector(path, model, Holder).detector
         np.testing.assert_allclose(detector.score(held.pixels), held.scores, atol=1e-4)
     assert detector.fit(model).model.outputs(held.pixels).logits.shape[1] == 3
+
+
+def test_an_old_reading_averages_a_layer_in_the_networks_precision():
+    model, images = tiny_model(tiny_net().bfloat16(), layer="5"), noise_images(5)
+    exact, model.reads_like_release_1 = model.outputs(images).features, True
+    np.testing.assert_array_equal(model.outputs(images).features, exact.bfloat16().double())
