@@ -46,8 +46,10 @@ class Served(nn.Module):
                 "take. Use predict, or a detector with epsilon=0."
             )
         shape = detector.model_answer[0] if detector.model_answer else model.last_shape
+        if shape is None and (size := model.form.size):  # a file of format 1 notes no shape
+            shape = model.form.channels, *(size if isinstance(size, tuple) else (size, size))
         if shape is None:
-            raise ValueError("as_module needs to know the images' size: score one image first")
+            raise ValueError("the images' size is not known: score one first, or fit again")
         model.answer(shape)
         self.reading, self.detector = model.last_reading, copy.deepcopy(detector)
         assert self.detector.model and detector.calibration

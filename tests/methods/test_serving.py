@@ -98,3 +98,11 @@ def test_what_cannot_be_served_says_why():
         op.MSP().fit().calibrate(tiny_model().outputs(HELD_OUT)).as_module()
     with pytest.raises(ValueError, match=r"floats in \[0, 1\]"):
         calibrated(op.MSP()).as_module()(torch.from_numpy(HELD_OUT))
+
+
+def test_a_file_that_notes_no_shape_is_served_at_its_size(tmp_path):
+    detector = calibrated(op.KNN(), tiny_model(size=6))
+    detector.model_answer = None
+    detector.save(tmp_path / "knn")
+    module = op.load_detector(tmp_path / "knn", tiny_net()).as_module()
+    np.testing.assert_allclose(module(PIXELS)[1], detector.score(PIXELS), atol=1e-5)
