@@ -170,7 +170,14 @@ class Outputs:
     def concatenate(batches: Iterable["Outputs"]) -> "Outputs":
         """A `bytearray` grows in place, where `torch.cat` would hold every row twice."""
         buffers: dict[Any, bytearray] = defaultdict(bytearray)
+        first: dict[Any, tuple[int, ...]] = {}
         for batch in batches:
+            shapes = {key: tuple(rows.shape[1:]) for key, rows in batch.parts.items()}
+            if shapes != (first := first or shapes):
+                raise ValueError(
+                    f"the outputs have the shapes {list(first.values())} for one image and "
+                    f"{list(shapes.values())} for another; set the model's `size`"
+                )
             for key, rows in batch.parts.items():
                 buffers[key] += rows.detach().numpy().tobytes()
         parts = {

@@ -205,3 +205,14 @@ def test_a_head_under_the_networks_own_autocast_is_proved():
     model = op.Classifier(Net(ending))
     found = op.ReAct(100).fit(model, TRAIN).score(TRAIN[0])
     np.testing.assert_allclose(found, op.Energy().fit(model).score(TRAIN[0]), atol=0.1)
+
+
+def test_rows_whose_width_follows_the_images_size_are_refused():
+    class Positions(op.Gram):
+        def reduce_map(self, maps):
+            return maps.mean(dim=1).flatten(1)
+
+    images = [*noise_images(4, side=8), *noise_images(4, side=4)]
+    refusal = pytest.raises(ValueError, match=r"\(64,\).*\(16,\).*set the model's `size`")
+    with pytest.warns(UserWarning, match="its own size"), refusal:
+        Positions(["0"]).fit(op.Classifier(tiny_net()), images)
