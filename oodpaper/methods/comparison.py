@@ -1,6 +1,5 @@
 """What a comparison measured, and what follows from it: rankings, verdicts and costs."""
 
-import tempfile
 import textwrap
 import timeit
 from collections.abc import Mapping
@@ -8,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import permutations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from oodpaper.base.images import Images
 from oodpaper.base.metrics import auroc
 from oodpaper.base.outputs import Outputs
 from oodpaper.methods.detectors.base import Detector
+from oodpaper.methods.saving import saved_size
 from oodpaper.methods.scoring import Scorer, open_input
 from oodpaper.methods.stand_ins import MISTAKES
 
@@ -190,16 +189,15 @@ class Comparison:
         """Each detector alone: `detector, ms_per_image, bytes`.
 
         The time includes the network but not the reading of files, on a batch of up to 16 of the
-        images. The size is that of the saved file, and NaN if the detector cannot be saved.
+        images. The size is about that of its file, and NaN if the detector cannot be saved.
         """
         model, rows = next(iter(self.detectors.values())).model, []
         batch = next(open_input(model, images, "images").batches(_TIMED_IMAGES))
         for name, detector in self.detectors.items():
             run = partial(Scorer(model, [detector]).score, batch)
             seconds, size = min(timeit.repeat(run, number=1, repeat=2)), np.nan
-            with tempfile.TemporaryDirectory() as folder, suppress(TypeError):
-                detector.save(file := Path(folder, "detector"))
-                size = file.stat().st_size
+            with suppress(TypeError):
+                size = saved_size(detector)
             rows.append((name, 1000 * seconds / len(batch), size))  # type: ignore[arg-type]
         return pd.DataFrame(rows, columns=["detector", "ms_per_image", "bytes"])
 

@@ -31,8 +31,16 @@ def save_detector(detector: Scorable, path: str | os.PathLike[str]) -> None:
         "reads_like_release_1": bool(model and model.reads_like_release_1),
         "detector": _encode(detector, type(detector).__name__, tensors, model),
     }
-    content = safetensors.torch.save(tensors, {"oodpaper": json.dumps(header)})
+    apart = {k: t.cpu().clone(memory_format=torch.contiguous_format) for k, t in tensors.items()}
+    content = safetensors.torch.save(apart, {"oodpaper": json.dumps(header)})
     write_bytes(Path(path).expanduser(), content)
+
+
+def saved_size(detector: Scorable) -> int:
+    """The file's bytes but for its header, without the memory and the disk that writing takes."""
+    tensors: dict[str, Tensor] = {}
+    state = _encode(detector, type(detector).__name__, tensors, detector.model)
+    return len(json.dumps(state)) + sum(tensor.nbytes for tensor in tensors.values())
 
 
 def _encode(value: Any, where: str, tensors: dict[str, Tensor], model: Classifier | None) -> Any:
@@ -46,9 +54,9 @@ def _encode(value: Any, where: str, tensors: dict[str, Tensor], model: Classifie
         return value
     if value is model:
         return {"model": None}
-    if isinstance(value, Tensor) and value.layout == torch.strided:
+    if isinstance(value, Tensor) and value.layout == torch.strided and value.itemsize <= 8:
         key = str(len(tensors))
-        tensors[key] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        tensors[key] = value.detach()
         return {"tensor": key}
     if isinstance(value, np.generic):
         return {"scalar": inner(np.asarray(value), "")}

@@ -255,3 +255,13 @@ def test_bad_arguments_are_named(change, message):
     arguments = {"model": tiny_model(), "detectors": {"a": op.MSP()}, "test": noise_images(2)}
     with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
         op.compare(**arguments | {"ood": {"x": noise_images(2)}} | change)
+
+
+def test_costs_need_no_disk_and_bear_with_a_tensor_that_cannot_be_saved(monkeypatch):
+    monkeypatch.delattr("oodpaper.methods.saving.write_bytes")
+    detectors = {"knn": op.KNN(), "odd": op.MSP()}
+    detectors["odd"].spectrum = torch.zeros(3, dtype=torch.complex128)
+    sets = {"train": labelled_images(900), "test": noise_images(4), "ood": {"x": noise_images(5)}}
+    knn, odd = op.compare(tiny_model(), detectors, **sets).costs(sets["test"])["bytes"]
+    assert 0 < knn - 900 * (6 * 4 + 3 * 8) < 2000  # features; a scale, an offset and a checksum
+    assert np.isnan(odd)
