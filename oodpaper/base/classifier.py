@@ -1,6 +1,7 @@
 """The wrapper that turns any classifier into a source of features and logits."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from oodpaper.base.probes import Taps, average, check_layers, evaluation_mode
 
 _BATCH_SIZE = 256
 _BATCH_PIXELS = 2**20  # 20 images of 224 px, whose gradient through a ViT-B takes about 3 GB
+_TURN = threading.RLock()  # one thread's hooks and modes would reach into another's pass
 
 
 class Classifier:
@@ -119,7 +121,7 @@ class Classifier:
         inputs = self.normalised(pixels)
         features = {} if self.layer is None else {"features": (self.layer, self._pooled)}
         try:
-            with evaluation_mode(self._all_modules()):
+            with _TURN, evaluation_mode(self._all_modules()):
                 seen = probes.watch(self.net, inputs, self._heads, {**features, **(taps or {})})
         except (RuntimeError, AssertionError) as error:
             if self._layout == torch.channels_last and "view" in str(error):
@@ -179,6 +181,7 @@ class Classifier:
     def exact_arithmetic(self) -> Iterator[None]:
         """Set aside the caller's autocast, inference and training modes, which change scores."""
         with (
+            _TURN,
             evaluation_mode(self._all_modules()),
             torch.inference_mode(False),
             torch.autocast(self._a_weight().device.type, enabled=False),

@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -106,3 +109,12 @@ def test_a_file_that_notes_no_shape_is_served_at_its_size(tmp_path):
     detector.save(tmp_path / "knn")
     module = op.load_detector(tmp_path / "knn", tiny_net()).as_module()
     np.testing.assert_allclose(module(PIXELS)[1], detector.score(PIXELS), atol=1e-5)
+
+
+def test_threads_that_share_a_detector_get_their_own_images_scores():
+    detector = calibrated(op.KNN(), tiny_model(layer="2"))
+    detector.model.net[4].register_forward_hook(lambda *_: time.sleep(0.01))  # lets another in
+    for predict in (detector.predict, detector.as_module()):
+        with ThreadPoolExecutor(4) as threads:
+            found = [float(score[0]) for _, score, _ in threads.map(predict, PIXELS.split(1))]
+        np.testing.assert_allclose(found, detector.score(PIXELS), atol=1e-5)
