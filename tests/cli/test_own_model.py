@@ -51,6 +51,17 @@ def headless():
     like_squeezenet = torch.nn.Conv2d(6, 3, 1), torch.nn.Softplus(), *net[6:8]
     return wrapped(torch.nn.Sequential(*net[:6], *like_squeezenet))
 
+class WithFeatures(torch.nn.Sequential):
+    def forward(self, x):
+        return (features := self[0](x)), self[1](features)
+
+def rescaling():
+    from tests.base.test_foreign import keras_model
+    return keras_model()
+
+def pair():
+    return WithFeatures(tiny_net()[:-1], tiny_net()[-1])
+
 class ood(op.Detector):
     def score_outputs(self, batch):
         return batch.logits[:, 1]
@@ -458,7 +469,7 @@ def test_the_report_ends_in_a_command_that_deploys_the_tuned_detector(capsys):
     assert f"k={detector.k}" == tuning["setting"][tuning["auroc"].idxmax()]
     assert f"with k={detector.k}." in page
     assert row.threshold == detector.calibration.threshold
-    assert row.bytes == Path(row.file).stat().st_size
+    assert 0 < Path(row.file).stat().st_size - row.bytes < 2000
     rows = pd.read_csv("scores.csv")
     expected = rows.groupby(rows["file"].str.split("/").str[1])["is_ood"].mean()
     found = pd.read_csv("it's here/false_alarms.csv").set_index("class")["flagged"]
@@ -490,3 +501,23 @@ def test_score_lists_the_broken_images_and_scores_the_rest(capsys):
     rows, whole = pd.read_csv("scores.csv"), [1, 2, 3, 5, 6, 7, 8, 9]
     assert rows["file"].tolist() == [f"noise/{n:02}.png" for n in whole]
     np.testing.assert_allclose(rows["score"], detector.score(NOISE[whole]), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:This detector was saved by an older version")
+def test_score_keeps_the_reading_that_an_old_threshold_rests_on():
+    model = tiny_model(load_model("own.py:pair", None)[0])
+    model.reads_like_release_1 = True
+    op.MaxLogit().fit(model).save("old")
+    assert oodpaper("score", "old", "noise", "--model", "own.py:pair") == 0
+    features = tiny_model().outputs(NOISE).features
+    np.testing.assert_allclose(pd.read_csv("scores.csv")["score"], features.amax(1), atol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["net.keras", "own.py:rescaling"])
+def test_a_keras_model_that_rescales_warns_only_without_its_std(model, capsys):
+    from tests.base.test_foreign import keras_model
+
+    keras_model().save("net.keras")
+    for scale, warns in [(["--std", 1 / 255], False), ([], True)]:
+        assert oodpaper("compare", "--model", model, *SETS, "--detectors", "msp", *scale) == 0
+        assert ("from 0 to 255" in capsys.readouterr().err) == warns
