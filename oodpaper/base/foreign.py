@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oodpaper.base.probes import average
+
 
 class Foreign(nn.Module):
     """`shapes` are those of the model's inputs, with None for a side that may vary."""
@@ -88,6 +90,7 @@ class OnnxNetwork(Foreign):
         self.session, self.returned = session, returned
         self.register_buffer("digest", torch.tensor(list(hashlib.sha256(content).digest())))
         self.head = _as_linear(*linear[1:]) if linear else None
+        self.head_is_a_convolution = linear and linear[1].ndim == 4
 
     def forward(self, images: Tensor) -> list[Tensor]:
         given, name = (
@@ -105,7 +108,8 @@ class OnnxNetwork(Foreign):
         results = [np.concatenate(parts)[: len(given)] for parts in zip(*runs, strict=True)]
         tensors = [torch.from_numpy(result).to(images.device) for result in results]
         if self.head:
-            self.head(tensors[-1].to(self.head.weight))
+            features = average(tensors[-1]) if self.head_is_a_convolution else tensors[-1]
+            self.head(features.to(self.head.weight))
         return tensors[: self.returned]
 
 
@@ -132,12 +136,14 @@ def _last_linear(graph: Any, onnx: Any) -> tuple[str, np.ndarray, np.ndarray | N
     """The name of its input, its weight as classes x features, and its bias."""
     constants = {constant.name: constant for constant in graph.initializer}
     for node in reversed(graph.node):
-        if node.op_type in ("Gemm", "MatMul") and node.input[1] in constants:
+        if node.op_type in ("Gemm", "MatMul", "Conv") and node.input[1] in constants:
             weight = onnx.numpy_helper.to_array(constants[node.input[1]])
             is_turned = any(option.name == "transB" and option.i for option in node.attribute)
             sums = [n for n in graph.node if n.op_type == "Add" and node.output[0] in n.input]
             terms = [*node.input[2:], *(name for n in sums for name in n.input)]
             biases = [onnx.numpy_helper.to_array(constants[t]) for t in terms if t in constants]
+            if node.op_type == "Conv" and weight.shape[2:] == (1, 1):
+                return node.input[0], weight, next(iter(biases), None)
             if weight.ndim == 2:
                 return node.input[0], weight if is_turned else weight.T, next(iter(biases), None)
     return None
@@ -145,7 +151,7 @@ def _last_linear(graph: Any, onnx: Any) -> tuple[str, np.ndarray, np.ndarray | N
 
 def _as_linear(weight: np.ndarray, bias: np.ndarray | None) -> nn.Linear:
     linear = nn.Linear(weight.shape[1], len(weight), bias=bias is not None, device="meta")
-    linear.weight = nn.Parameter(torch.tensor(weight).float(), requires_grad=False)
+    linear.weight = nn.Parameter(torch.tensor(weight).float().flatten(1), requires_grad=False)
     if bias is not None:
         linear.bias = nn.Parameter(torch.tensor(bias).float().flatten(), requires_grad=False)
     return linear

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from oodpaper.base.outputs import Outputs, at_least_float32, check_logits
-from oodpaper.base.probes import Call, Pass, is_vector
+from oodpaper.base.probes import Call, Pass, is_keras_linear, is_vector
 
 
 class Reading(NamedTuple):
@@ -19,6 +19,7 @@ class Reading(NamedTuple):
     call: int | None = None  # whose input is the features
     is_head: bool = False  # its weights turn the features into the logits
     is_squashed: bool = False  # the network puts a softmax or a sigmoid after it
+    is_unproved: bool = False  # format 1 took any nn.Linear at its word, a cosine one too
 
     def apply(self, seen: Pass) -> Outputs:
         parts, head = dict(seen.reduced), None
@@ -26,8 +27,10 @@ class Reading(NamedTuple):
         if self.call is not None:
             call = seen.calls[self.call]
             features, head = _per_image(call), _affine(call.module) if self.is_head else None
-            if self.is_squashed:
-                logits = _linear(features, *head) if head else call.made.flatten(1)
+            if self.is_squashed and head and not self.is_unproved:
+                logits = _linear(features, *head)
+            elif self.is_squashed:
+                logits = call.made.flatten(1)
             if head and "features" in parts and not _same(parts["features"], features):
                 head = None
             parts.setdefault("features", features)
@@ -49,11 +52,14 @@ def find_reading(seen: Pass, images: int, like_release_1: bool = False) -> Readi
     if like_release_1:
         last = {i: calls[i] for i in _linear_calls(seen)[-1:] if i in calls}
         old = _trace(min(usable), usable[min(usable)], last, seen)
-        if old.output != reading.output or old.call not in (None, reading.call):
+        is_direct = any(_same(call.made, usable[old.output]) for call in last.values())
+        if not old.is_head and (is_direct or old.is_squashed):
+            old = old._replace(is_head=True, is_unproved=True)
+        if old.is_unproved or old.output != reading.output or old.call not in (None, reading.call):
             warnings.warn(
-                "This detector was saved by an older version, which misread this network's logits "
-                "or features. Its scores stay as they were; for right ones, fit it again to a new "
-                "Classifier.",
+                "This detector was saved by an older version, which misread this network's logits, "
+                "features or head. Its scores stay as they were; for right ones, fit it again to a "
+                "new Classifier.",
                 stacklevel=2,
             )
         reading = old
@@ -128,13 +134,11 @@ def _linear_calls(seen: Pass) -> list[int]:
 
 
 def _affine(module: Any) -> tuple[Tensor, Tensor | None] | None:
-    """The weight and bias that a module would have as a linear layer, or as Keras's `Dense`."""
+    """The weight and bias that a module would have as a linear layer, torch's or Keras's."""
     weight, bias = getattr(module, "weight", None), getattr(module, "bias", None)
-    if "units" in vars(module) and hasattr(module, "kernel"):
-        weight, bias = (
-            getattr(module.kernel, "value", module.kernel).T,
-            getattr(bias, "value", None),
-        )
+    if is_keras_linear(module) and hasattr(module, "kernel"):
+        weight = getattr(module.kernel, "value", module.kernel).flatten(0, -2).T
+        bias = getattr(bias, "value", None)
     if not (isinstance(weight, Tensor) and weight.is_floating_point() and is_vector(weight)):
         return None
     has_bias = isinstance(bias, Tensor) and bias.shape == weight.shape[:1]

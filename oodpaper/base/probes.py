@@ -38,6 +38,8 @@ def watch(net: nn.Module, inputs: Tensor, heads: Iterable[nn.Module], taps: Taps
         first = next(iter([*given, *named.values()]), None)
         if not (isinstance(first, Tensor) and isinstance(made := _first(made), Tensor)):
             return
+        if is_keras_linear(module) and first.shape[1:-1].numel() == 1:  # its channels are last
+            first = first.flatten(1)
         if is_vector(first) or isinstance(module, nn.Linear):
             if calls and not is_vector(calls[-1].given):
                 calls.pop()  # a transformer's tokens would fill the memory
@@ -108,6 +110,12 @@ def average(maps: Tensor) -> Tensor:
     return maps.flatten(2).mean(dim=2) if maps.ndim > 2 else maps
 
 
+def is_keras_linear(module: nn.Module) -> bool:
+    """A `Dense`, or a 1 x 1 `Conv2D` such as MobileNet's head."""
+    state = vars(module)
+    return "units" in state or "filters" in state and tuple(state.get("kernel_size", ())) == (1, 1)
+
+
 def is_vector(values: Tensor) -> bool:
     """Whether each image has one vector, perhaps as a 1 x 1 map."""
     return values.ndim >= 2 and all(side == 1 for side in values.shape[2:])
@@ -127,10 +135,9 @@ def evaluation_mode(modules: Iterable[nn.Module]) -> Iterator[None]:
 
 def _may_be_head(module: nn.Module) -> bool:
     """Linear layers of any kind, 1 x 1 convolutions, and whatever else owns a matrix."""
-    state = vars(module)
     if isinstance(module, torch.jit.ScriptModule):
         return False
-    if "in_features" in state or "units" in state:  # the second is Keras's
+    if "in_features" in vars(module) or is_keras_linear(module):
         return True
     weights = filter(lambda weight: weight is not None, module._parameters.values())
     return any(map(is_vector, weights))  # type: ignore[arg-type]

@@ -44,6 +44,28 @@ def test_a_keras_model_gives_its_logits_features_and_layers(last):
     np.testing.assert_allclose(features, maps.mean(dim=(1, 2)), atol=1e-5)
 
 
+def test_a_keras_head_may_be_a_convolution_as_in_mobilenet():
+    import keras
+    from keras import layers
+
+    body = [layers.Conv2D(4, 1), layers.GlobalAveragePooling2D(keepdims=True)]
+    head = [layers.Conv2D(3, 1), layers.Flatten(), layers.Softmax()]
+    net = keras.Sequential([keras.Input((6, 6, 3)), *body, *head])
+    outputs = op.Classifier(net, std=1 / 255).outputs(IMAGES)
+    np.testing.assert_allclose(outputs.features, through(body, IMAGES).flatten(1), 1e-4)
+    np.testing.assert_allclose(outputs.logits, through(body + head[:2], IMAGES), 1e-4, 1e-3)
+    np.testing.assert_allclose(outputs.head.weight, head[0].get_weights()[0][0, 0].T)
+
+
+def test_an_onnx_head_may_be_a_convolution(tmp_path):
+    nn, path = torch.nn, tmp_path / "net.onnx"
+    body = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1))
+    net = nn.Sequential(body, nn.Conv2d(4, 3, 1), nn.Flatten()).eval()
+    torch.onnx.export(net, (torch.rand(2, 3, 6, 6),), path, verbose=False)
+    found, expected = (op.ReAct().fit(op.Classifier(n), TRAIN).score(IMAGES) for n in (path, net))
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
 def test_a_keras_file_takes_the_input_step_and_is_known_again(tmp_path):
     net = keras_model()
     net.compile("adam", "sparse_categorical_crossentropy")

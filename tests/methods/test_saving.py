@@ -143,6 +143,20 @@ def test_a_threshold_that_rests_on_a_misreading_keeps_its_scores_with_a_warning(
     assert detector.fit(model).model.outputs(held.pixels).logits.shape[1] == 3
 
 
+class Cosine(torch.nn.Linear):
+    def forward(self, x):
+        return 5 * torch.cosine_similarity(x[:, None], self.weight, dim=2)
+
+
+@pytest.mark.parametrize("after", [torch.nn.Identity(), torch.nn.Softmax(1)])
+def test_a_head_that_release_1_took_at_its_word_keeps_its_scores_with_a_warning(after):
+    path, net, held = release_1("cosine")
+    net[-1].__class__ = Cosine
+    with pytest.warns(UserWarning, match="misread"):
+        detector = op.load_detector(path, net.append(after), Holder).detector
+        np.testing.assert_allclose(detector.score(held.pixels), held.scores, atol=1e-4)
+
+
 def test_an_old_reading_averages_a_layer_in_the_networks_precision():
     model, images = tiny_model(tiny_net().bfloat16(), layer="5"), noise_images(5)
     exact, model.reads_like_release_1 = model.outputs(images).features, True
