@@ -1,32 +1,19 @@
 """From `--model` and `--weights` to a network, and the preprocessing that it is known to want."""
 
-import zipfile
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
 from torch import Tensor, nn
-from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from oodpaper.base.classifier import Classifier
 from oodpaper.base.foreign import as_network
 from oodpaper.base.probes import modules_of
+from oodpaper.base.state_dicts import state_for
 from oodpaper.base.storage import check_not_a_pointer
 from oodpaper.base.weights import Fingerprint
 from oodpaper.cli import user_code
 
 _TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
-_HOW_TO_SAVE = "Write it with torch.save(net.state_dict(), path), or as .safetensors."
-# What old checkpoints often hold. PyTorch cannot list that for a file from before its version 1.6.
-_OLD_EXTRAS = [
-    "argparse.Namespace",
-    "numpy.core.multiarray.scalar",
-    "numpy.dtype",
-    "pathlib.PosixPath",
-]
 
 
 def load_model(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, Any]]:
@@ -62,7 +49,7 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
 
     net, settings = build()
     if weights:
-        _load(net, _state_for(net, weights), weights)
+        _load(net, state_for(net, weights, "--weights"), weights)
     elif len({Fingerprint()(modules_of(as_network(n))) for n in (net, build()[0])}) > 1:
         raise ValueError(f"--model {name} has other random weights at each call; pass --weights")
     return net, settings
@@ -81,7 +68,7 @@ def _from_timm(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, An
             "or your own function as module:function."
         ) from error
     if weights:
-        state, head = _state_for(net, weights), net.pretrained_cfg.get("classifier")
+        state, head = state_for(net, weights, "--weights"), net.pretrained_cfg.get("classifier")
         trained_head = state.get(f"{head if isinstance(head, str) else head and head[0]}.weight")
         if trained_head is not None and len(trained_head) != net.num_classes:
             net.reset_classifier(len(trained_head))
@@ -104,64 +91,6 @@ def _timm_preprocessing(net: nn.Module) -> dict[str, Any]:
         "crop": min(1.0, config["crop_pct"]),
         "interpolation": "bilinear" if config["interpolation"] == "bilinear" else "bicubic",
     }
-
-
-def _state_for(net: nn.Module, path: Path) -> dict[str, Tensor]:
-    """The network's tensors, wherever a checkpoint, DataParallel or Lightning has nested them."""
-    if not path.is_file():
-        raise FileNotFoundError(f"--weights: there is no file {path}")
-    found, wanted = dict(_tensors(_read_checkpoint(path))), list(net.state_dict())
-    if not found:
-        raise ValueError(f"--weights {path} holds no state dict. {_HOW_TO_SAVE}")
-    starts = {key.removesuffix(name) for key in found for name in wanted[:1] if key.endswith(name)}
-    fitting = sorted(s for s in starts if all(s + name in found for name in wanted))
-    if len(fitting) > 1:
-        raise ValueError(
-            f"--weights {path} holds the network more than once, under {' and '.join(fitting)}; "
-            "save the one that you mean in a file of its own"
-        )
-    start = fitting[0] if fitting else ""
-    return {key.removeprefix(start): found[key] for key in found if key.startswith(start)}
-
-
-def _read_checkpoint(path: Path) -> Any:
-    """By PyTorch's restricted reader, with a blank in place of each object that it would refuse."""
-    check_not_a_pointer(path)
-    try:
-        with path.open("rb") as file:
-            if file.read(9)[8:] == b"{":  # safetensors' header, whatever the file's name
-                return safetensors.torch.load_file(path)
-            is_listed = zipfile.is_zipfile(file)
-            names = get_unsafe_globals_in_checkpoint(path) if is_listed else _OLD_EXTRAS
-            blanks = [(_BlankDict if n.lower().endswith("dict") else _Blank, n) for n in names]
-            file.seek(0)
-            with safe_globals(blanks):  # type: ignore[arg-type]
-                return torch.load(file, map_location="cpu", weights_only=True)
-    except Exception as error:  # zip, pickle and safetensors each raise their own kinds
-        raise ValueError(
-            f"--weights {path} is cut short, or cannot be read without running code from it. "
-            + _HOW_TO_SAVE
-        ) from error
-
-
-class _Blank:
-    def __init__(self, *ignored: Any) -> None:
-        pass
-
-    __setstate__ = __init__
-
-
-class _BlankDict:
-    def __new__(cls, *ignored: Any) -> Any:
-        return OrderedDict()  # the reader sets items only in the kinds of dict that it knows
-
-
-def _tensors(content: Any, where: str = "") -> Iterator[tuple[str, Tensor]]:
-    if isinstance(content, Tensor):
-        yield where.removesuffix("."), content
-    elif isinstance(content, Mapping):
-        for key, item in content.items():
-            yield from _tensors(item, f"{where}{key}.")
 
 
 def _load(net: nn.Module, state: dict[str, Tensor], path: Path) -> None:

@@ -7,14 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from oodpaper.base.backbones import MOST_SIDE, import_timm
 from oodpaper.base.checks import check_count, check_name, check_number
 from oodpaper.base.networks import Adapted, Network
-from oodpaper.base.storage import check_not_a_pointer
+from oodpaper.base.state_dicts import state_for
 from oodpaper.study.code_keys import code_key
 
 
@@ -107,7 +106,8 @@ class Model:
         network = Adapted(module := self._module(outputs), outputs, self.size)
         width, has_bias = network.head.in_features, network.head.bias is not None
         if self.weights:
-            state, prefix = _read_state(Path(self.weights)), f"{network.head_name}."
+            state = state_for(module, Path(self.weights), "weights")
+            prefix = f"{network.head_name}."
             head = {k.removeprefix(prefix): state.pop(k) for k in [*state] if k.startswith(prefix)}
             module.load_state_dict(state)
             if self.trained_on:
@@ -129,12 +129,3 @@ class Model:
         is_fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
         size = {"img_size": self.size} if is_fixed and self.size else {}
         return timm.create_model(name, self.pretrained, num_classes=classes, **size)
-
-
-def _read_state(path: Path) -> dict[str, Tensor]:
-    """No code in the file is run."""
-    check_not_a_pointer(path)
-    if path.suffix.lower() == ".safetensors":
-        return safetensors.torch.load_file(path)
-    content = torch.load(path, map_location="cpu", weights_only=True)
-    return dict(content.get("state_dict", content))

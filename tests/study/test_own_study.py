@@ -1,5 +1,6 @@
 """A study of one's own: networks, losses, detectors and images, and mistakes in them."""
 
+import argparse
 import os
 import re
 import shutil
@@ -238,6 +239,13 @@ def test_given_weights_are_used_as_they_are_frozen_or_fine_tuned(tmp_path):
     before = models[0].key
     torch.save(Awkward(5).state_dict(), file)
     assert replace(models[0]).key != before
+
+
+def test_weights_are_found_in_a_training_checkpoint(tmp_path):
+    net, file, images = Awkward(5).eval(), tmp_path / "last.pt", torch.rand(2, 3, 16, 16)
+    torch.save({"model": nn.DataParallel(net).state_dict(), "args": argparse.Namespace()}, file)
+    model = Model("given", Awkward, weights=file, trained_on="digits04", **NORMALISED)
+    torch.testing.assert_close(model.build(5).eval()(images), net.cpu()(images))
 
 
 def test_a_timm_name_builds_timms_network():
