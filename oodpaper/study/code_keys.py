@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import torch
@@ -45,13 +45,17 @@ def _parts(item: Any) -> Iterator[Any]:
     match item:
         case _ if type(item) in (list, tuple, set, frozenset):
             yield from item
-        case dict() if type(item) is dict:
+        case _ if type(item) in (dict, MappingProxyType):
             yield from item.items()
         case torch.Tensor():
             data = item.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
             yield from (str(item.dtype), *item.shape, hashlib.sha256(data.data).digest())
         case CodeType():
-            yield from (item.co_code, item.co_consts, item.co_names, item.co_exceptiontable)
+            values = item.co_consts
+            read = {step.arg for step in dis.get_instructions(item) if step.opcode in dis.hasconst}
+            if values and 0 not in read and isinstance(values[0], str):  # the docstring
+                values = None, *values[1:]
+            yield from (item.co_code, values, item.co_names, item.co_exceptiontable)
             yield item.co_varnames[: item.co_argcount + item.co_kwonlyargcount]
         case FunctionType():
             yield from _function_parts(item)
@@ -73,11 +77,16 @@ def _parts(item: Any) -> Iterator[Any]:
             yield from (getattr(item, field.name) for field in fields(item) if field.init)
         case _:
             yield type(item)
-            with suppress(AttributeError):  # static and class methods, and cached functions
-                yield object.__getattribute__(item, "__wrapped__")
+            # Static and class methods, and cached functions; then those of torch.jit.script.
+            for wrapped in ("__wrapped__", "_torchdynamo_inline"):
+                with suppress(AttributeError):
+                    yield object.__getattribute__(item, wrapped)
             with suppress(Exception):  # a lock or an open file has no state to give
                 pickled = item.__reduce_ex__(4)
-                yield from (pickled[:3], [list(entries or ()) for entries in pickled[3:5]])
+                if isinstance(pickled, str):  # the name of a compiled function
+                    yield pickled
+                else:
+                    yield from (pickled[:3], [list(entries or ()) for entries in pickled[3:5]])
 
 
 def _function_parts(function: FunctionType) -> Iterator[Any]:
@@ -90,12 +99,26 @@ def _function_parts(function: FunctionType) -> Iterator[Any]:
     if not is_own_module(known.get("__name__", "__main__")):
         yield from (known["__name__"], function.__qualname__)
         return
-    yield function.__code__
-    for step in _steps(function.__code__):
+    yield from (function.__code__, *vars(function).values())
+    yield from _named_by(function.__code__, known)
+
+
+def _named_by(code: CodeType, known: dict[str, Any]) -> list[Any]:
+    """Its globals and imports. `helpers.block` names that function, and not all of `helpers`."""
+    found: list[Any] = []
+    module, imported = None, ""
+    for step in _steps(code):
+        name, last, module = step.argval, module, None
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield known.get(step.argval)
+            found.append(module := known.get(name))
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            if isinstance(last, ModuleType) and is_own_module(last.__name__):
+                found[-1] = module = vars(last).get(name, last)
         elif step.opname == "IMPORT_NAME":
-            yield from _own_imports(step.argval, known.get("__package__"))
+            found += _own_imports(imported := name, known.get("__package__"))
+        elif step.opname == "IMPORT_FROM":  # which may name a module of a package
+            found += _own_imports(f"{imported}.{name}".lstrip("."), known.get("__package__"))
+    return found
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:

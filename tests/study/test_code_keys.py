@@ -10,7 +10,7 @@ from oodpaper.base.user_code import find, packed
 from oodpaper.study.code_keys import code_key
 
 MAIN = """
-import functools, threading
+import functools, threading, types
 import numpy as np
 import torch
 import blocks
@@ -33,17 +33,28 @@ class Net(Base):
 @functools.cache
 def cached(): return 8
 
+FIXED, NORM = types.MappingProxyType({"a": 14}), torch.linalg.norm
+
+@torch.jit.script
+def scripted(x): return x + 15
+
 def closed(value): return lambda: value
 
 def build(classes, rate=9):
+    "Words."
     import late
+    from package import part
+    FIXED, NORM, scripted, part
     with LOCK:
         return Net, WIDTH, TABLE, NAMES, [cached() for _ in "x"], inner, blocks.SIZE, late.SIZE
 
 inner = closed(torch.tensor(10))
+inner.scale = 16
 thing = functools.partial(build, rate=11), torch.nn.CrossEntropyLoss(label_smoothing=0.5)
 """
-FILES = {"mine": MAIN, "blocks": "SIZE = 12", "late": "SIZE = 13"}
+FILES = {"mine": MAIN, "blocks": "SIZE = 12\nUNUSED = 0", "late": "SIZE = 13"}
+FILES |= {"package/part": "SIZE = 17"}
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
 
 
 @pytest.fixture
@@ -51,9 +62,12 @@ def load(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
+    (tmp_path / "package").mkdir()
+
     def write(old="", new=""):
+        monkeypatch.delitem(sys.modules, "package", raising=False)
         for name, text in FILES.items():
-            monkeypatch.delitem(sys.modules, name, raising=False)
+            monkeypatch.delitem(sys.modules, name.replace("/", "."), raising=False)
             (tmp_path / f"{name}.py").write_text(text.replace(old, new))
         return find(f"{tmp_path}/mine.py:thing")
 
@@ -62,15 +76,26 @@ def load(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "old",
-    ["= 1", "2.0", "three", "= 4", "n 5", "n 6", "n 7", "n 8", "=9", "10", "11", "12", "13", ".5"],
+    ["= 1", "2.0", "three", "= 4", "n 5", "n 6", "n 7", "n 8", "=9", ".5"]
+    + [str(number) for number in range(10, 18)],
 )
 def test_each_value_that_the_code_can_reach_counts(load, old):
     assert code_key(load()) == code_key(load()) != code_key(load(old, f"{old}1"))
 
 
+def test_compiled_functions_whose_names_start_alike_differ(load):
+    assert code_key(load()) != code_key(load("linalg.norm", "linalg.vector_norm"))
+
+
+@pytest.mark.parametrize("old", ["Words", "UNUSED"])
+def test_a_docstring_and_the_rest_of_a_module_do_not_count(load, old):
+    assert code_key(load()) == code_key(load(old, f"{old}1"))
+
+
 def test_another_process_gets_the_same_key_and_the_code_as_it_was_sent(load, tmp_path):
     key = code_key(load())
-    (tmp_path / "sent").write_bytes(packed(load("with LOCK", "if True")[0])[1])
+    portable = load("FIXED, NORM, scripted, part\n    with LOCK", "if True")[0]
+    (tmp_path / "sent").write_bytes(packed(portable)[1])
     load()
     program = f"""import pathlib, pickle
 from oodpaper.base.user_code import find
