@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from oodpaper.base.state_dicts import state_for
 from oodpaper.study.code_keys import code_key
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     """Any classifier that ends in a linear layer, for a profile's `network` or `more_networks`.
 
@@ -39,17 +39,17 @@ class Model:
     """
 
     name: str
-    network: Callable[[int], nn.Module] | str = field(hash=False)
+    network: Callable[[int], nn.Module] | str
     _: KW_ONLY
-    loss: Callable[[Tensor, Tensor], Tensor] | None = field(default=None, hash=False)
+    loss: Callable[[Tensor, Tensor], Tensor] | None = None
     lr: float | None = None
     weights: str | Path | None = None
     pretrained: bool = False
     frozen: bool = False
     trained_on: str | None = None
     size: int | None = None
-    mean: Sequence[float] | None = field(default=None, hash=False)
-    std: Sequence[float] | None = field(default=None, hash=False)
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         check_name("a Model's name", self.name)
@@ -75,6 +75,15 @@ class Model:
         }
         for mistake in filter(mistakes.get, mistakes):
             raise ValueError(f"{self.name}: {mistake}")
+
+    def __eq__(self, other: object) -> bool:
+        """By content: one function and one path can give another network after an edit."""
+        if not isinstance(other, Model):
+            return NotImplemented
+        return (self.name, self.lr, self.key) == (other.name, other.lr, other.key)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def is_trained_here(self) -> bool:

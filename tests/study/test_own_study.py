@@ -241,6 +241,20 @@ def test_given_weights_are_used_as_they_are_frozen_or_fine_tuned(tmp_path):
     assert replace(models[0]).key != before
 
 
+def test_a_frozen_network_is_read_again_after_its_file_is_replaced(tmp_path):
+    file, study = tmp_path / "net.pt", tiny_study(tmp_path)
+    for net in (Awkward(5), Awkward(5)):
+        torch.save(net.state_dict(), file)
+        model = Model("frozen", Awkward, weights=file, frozen=True, mean=[0] * 3, std=[1] * 3)
+        experiment = Experiment(TINY.networks_of(model)[:1], {"msp": op.MSP()}, PAIR)
+        study.rows(experiment)
+        (job,) = study.jobs(experiment.measurements())
+        pixels = torch.tensor(job.run.images("digits59").images / 255).permute(0, 3, 1, 2)
+        net.last = nn.Identity()
+        expected = net.double().eval()(pixels.contiguous())
+        assert torch.allclose(job.source.outputs("digits59").features, expected, atol=1e-5)
+
+
 def test_weights_are_found_in_a_training_checkpoint(tmp_path):
     net, file, images = Awkward(5).eval(), tmp_path / "last.pt", torch.rand(2, 3, 16, 16)
     torch.save({"model": nn.DataParallel(net).state_dict(), "args": argparse.Namespace()}, file)
