@@ -14,6 +14,7 @@ from oodpaper.base.backbones import MOST_SIDE, import_timm
 from oodpaper.base.checks import check_count, check_name, check_number
 from oodpaper.base.networks import Adapted, Network
 from oodpaper.base.state_dicts import state_for
+from oodpaper.base.user_code import is_own_module
 from oodpaper.study.code_keys import code_key
 
 
@@ -63,6 +64,17 @@ class Model:
         mistakes = {
             "network must be a timm name, or a function such as `lambda classes: Net(classes)`": (
                 isinstance(self.network, nn.Module) or not (is_timm or callable(self.network))
+            ),
+            f"timm has no model {self.network!r}; give one of your own as a function": is_timm
+            and not _is_timms(str(self.network)),
+            "loss must be a function, or an instance of a class": isinstance(self.loss, type),
+            "a loss's own parameters are not trained; put them in the network": (
+                isinstance(self.loss, nn.Module)
+                and any(parameter.requires_grad for parameter in self.loss.parameters())
+            ),
+            "mean and std need one number, or one for each of 3 channels": any(
+                part is not None and torch.as_tensor(part).numel() not in (1, 3)
+                for part in (self.mean, self.std)
             ),
             "pretrained is for a timm name; pass a file as weights": self.pretrained
             and not is_timm,
@@ -138,3 +150,11 @@ class Model:
         is_fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
         size = {"img_size": self.size} if is_fixed and self.size else {}
         return timm.create_model(name, self.pretrained, num_classes=classes, **size)
+
+
+def _is_timms(name: str) -> bool:
+    """One that the user has registered would be neither hashed nor known to a worker."""
+    if ":" in name:  # on the hub, or in a folder
+        return True
+    timm, name = import_timm(), name.removeprefix("timm/")
+    return timm.is_model(name) and not is_own_module(timm.model_entrypoint(name).__module__)

@@ -19,7 +19,7 @@ from oodpaper.base.folders import default_data_folder, default_runs_folder
 from oodpaper.study.code_keys import code_key
 from oodpaper.study.experiments import Experiment, Measurement, Row, by_recipe
 from oodpaper.study.jobs import Job
-from oodpaper.study.labels import as_grids, is_built_in
+from oodpaper.study.labels import as_grids, is_built_in, label
 from oodpaper.study.plan import Plan
 from oodpaper.study.pool import Failures, Pool, Progress
 from oodpaper.study.profiles import Profile, as_profile
@@ -82,6 +82,7 @@ class Study(Results):
         self._tried: set[object] = set()
         own = {id(d): d for grid in as_grids(self.profile.detectors).values() for d in grid}
         self._keyed: list[Keyed] = [(d, code_key(d)) for d in own.values() if not is_built_in(d)]
+        self._own_labels = set(map(label, own.values()))
 
     def rows(self, *experiments: Experiment) -> pd.DataFrame:
         measurements = self.prepare(experiments)
@@ -116,12 +117,13 @@ class Study(Results):
     def plan(self, measurements: Iterable[Measurement]) -> Plan:
         """The user's code is tried first, once for each kind of network and ID set."""
         jobs = self.jobs(measurements)
-        own = [job for job in jobs if job.has_own_code and job.run.has_images(None)]
-        for job in sorted(own, key=lambda job: job.run.recipe.fraction):
-            kind = job.run.recipe.network, job.run.recipe.dataset, *(key for _, key in job.keyed)
-            if kind not in self._tried and not job.is_done:
+        for job in sorted(jobs, key=lambda job: job.run.recipe.fraction):
+            own = [d for d in job.detectors if self._own_labels and label(d) in self._own_labels]
+            kind = job.run.recipe.network, job.run.recipe.dataset, *map(label, own)
+            is_new = (own or job.has_own_code) and kind not in self._tried
+            if is_new and job.run.has_images(None) and not job.is_done:
                 with thread_limit(1):
-                    try_out(job.run, [detector for detector, _ in job.keyed])
+                    try_out(job.run, own)
                 self._tried.add(kind)
         return Plan.of(jobs, self.executor.local_device)
 

@@ -164,6 +164,10 @@ def test_a_profiles_detector_is_stored_until_it_is_edited(edited, tmp_path):
         ("temperature, labels", "temperature, label", 28, "NameError"),
         ("temperature, labels", "temperature, labels, reduction='none'", 27, "scalar"),
         ('"ConvNet", convnet', '"ConvNet", convnet(5)', 35, "a function such as"),
+        ("loss=logit_norm", "loss=nn.CrossEntropyLoss", 36, "an instance"),
+        ("loss=logit_norm", "loss=nn.PReLU()", 36, "parameters are not trained"),
+        ("loss=logit_norm", "mean=[0, 0], std=[1, 1]", 36, "3 channels"),
+        ('"ConvNet", convnet', '"ConvNet", "resnet81"', 35, "timm has no model 'resnet81'"),
         ("example/test", "example/tset", 38, "tset"),
         ('"flower"', '"flowr"', 40, "got 'flowr'"),
         ('"margin"', '"odin"', 32, "give your detector another"),
@@ -178,6 +182,19 @@ def test_a_mistake_is_reported_with_its_line_before_any_training(
     said = capsys.readouterr().err
     assert f"my_study.py, line {line}: " in said and cause in said
     assert not list(tmp_path.glob("runs/*/*.safetensors"))
+
+
+def test_a_built_in_detector_that_cannot_be_fitted_is_named_before_any_training(tmp_path):
+    study = tiny_study(tmp_path, replace(TINY, detectors={"knn": [op.KNN(1), op.KNN(200)]}))
+    with pytest.raises(ValueError, match=r"KNN\(k=200.*200 or more training images"):
+        study.rows(*paper.own(study.profile).values())
+    assert not weights_by_network(tmp_path)
+
+
+def test_a_network_that_the_user_registers_with_timm_is_refused(monkeypatch):
+    monkeypatch.setattr("timm.model_entrypoint", lambda name: Awkward)
+    with pytest.raises(ValueError, match="as a function"):
+        Model("mine", "resnet18")
 
 
 class Awkward(nn.Module):
