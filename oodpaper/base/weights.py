@@ -31,7 +31,7 @@ class Fingerprint:
         if not (quick and marks == self._marks and self._read_rows() == self._sample):
             digest = hashlib.sha256()
             for tensor in weights:
-                digest.update(_bytes(tensor))
+                digest.update(as_bytes(tensor))
             rows = [t.detach()[:1] if t.ndim > 1 else t.detach() for t in weights]
             self._first_rows = [_as_array(row) for row in rows]
             self._marks, self._sample, self.last = marks, self._read_rows(), digest.hexdigest()[:16]
@@ -42,7 +42,7 @@ class Fingerprint:
 
     def _read_rows(self) -> list[bytes]:
         return [
-            bytes(_bytes(r)) if isinstance(r, Tensor) else r.tobytes() for r in self._first_rows
+            bytes(as_bytes(r)) if isinstance(r, Tensor) else r.tobytes() for r in self._first_rows
         ]
 
 
@@ -78,6 +78,7 @@ def _as_array(row: Tensor) -> Any:
     return row.numpy() if is_plain else row
 
 
-def _bytes(tensor: Tensor) -> memoryview:
+def as_bytes(tensor: Tensor) -> memoryview:
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.detach()
-    return tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+    flat = tensor.cpu().contiguous().as_strided([tensor.numel()], [1])  # one element has any stride
+    return flat.view(torch.uint8).numpy().data

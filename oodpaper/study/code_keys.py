@@ -18,6 +18,7 @@ from typing import Any
 import torch
 
 from oodpaper.base.user_code import is_own_file, is_own_module
+from oodpaper.base.weights import as_bytes
 
 # What Python itself notes in a class or module. Other methods and values count.
 _NOTES = {"__builtins__", "__cached__", "__dataclass_fields__", "__dataclass_params__", "__doc__"}
@@ -48,8 +49,8 @@ def _parts(item: Any) -> Iterator[Any]:
         case _ if type(item) in (dict, MappingProxyType):
             yield from item.items()
         case torch.Tensor():
-            data = item.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
-            yield from (str(item.dtype), *item.shape, hashlib.sha256(data.data).digest())
+            data = as_bytes(item)
+            yield from (str(item.dtype), *item.shape, hashlib.sha256(data).digest())
         case CodeType():
             values = item.co_consts
             read = {step.arg for step in dis.get_instructions(item) if step.opcode in dis.hasconst}

@@ -17,12 +17,17 @@ BENCHMARKS = {
     # Imported when they run: a machine lent for its GPU may lack pytorch-ood.
     "grid": lambda: import_module("tests.benchmarks.grid").measure(),
     "one-pass": lambda: import_module("tests.benchmarks.one_pass").measure(),
+    "serving": lambda: import_module("tests.benchmarks.one_pass").measure_serving(),
     "large": lambda: import_module("tests.benchmarks.large").measure(),
     "training": lambda: [training.on_two_cores()],
     "gpu": lambda: [training.on_a_gpu()],
     "folder": lambda: import_module("tests.benchmarks.folder").measure(),
 }
-TABLES = {"scoring": ["grid", "one-pass", "large"], "training": ["training", "gpu", "folder"]}
+TABLES = {
+    "scoring": ["grid", "one-pass", "large"],
+    "serving": ["serving"],
+    "training": ["training", "gpu", "folder"],
+}
 
 
 def table(names):

@@ -1,5 +1,7 @@
 """Every detector that needs no gradient, together, against one bare forward pass."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import torchvision
@@ -61,18 +63,22 @@ def one_image(detector, name, target):
     inputs = model.normalised(image)
 
     def same_class(prediction, logits):
-        assert prediction.label == int(logits.argmax())
+        assert prediction[0] == int(logits.argmax())
 
-    seconds = side_by_side(
-        lambda: detector.predict(image), lambda: network(inputs), same_class, 200
-    )
-    return Row.time_beside(f"One image through {name}: ResNet-18, 112 px", *seconds, target)
+    for way, serve in [("predict", detector.predict), ("as_module", detector.as_module())]:
+        work = partial(serve, image), partial(network, inputs)
+        with torch.no_grad():
+            seconds = side_by_side(*work, same_class, 200)
+        yield Row.time_beside(f"{name}, through `{way}`", *seconds, target)
 
 
 def measure():
     yield against_one_pass("paper", 256, 1.25)
     yield against_one_pass("cpu", 8192, 4)
     yield against_one_pass("cpu", 8192, 4, without=["knn", "nnguide"])
-    yield one_image(op.MSP(), "MSP", 1.1)
-    yield one_image(op.Mahalanobis(), "Mahalanobis", 1.1)
-    yield one_image(op.KNN(), "KNN, with 10,000 neighbours", 1.25)
+
+
+def measure_serving():
+    yield from one_image(op.MSP(), "MSP", 1.1)
+    yield from one_image(op.Mahalanobis(pseudo_inverse=True), "Mahalanobis", 1.1)
+    yield from one_image(op.KNN(), "KNN on 10,000 training images", 1.25)

@@ -83,6 +83,11 @@ def test_each_value_that_the_code_can_reach_counts(load, old):
     assert code_key(load()) == code_key(load()) != code_key(load(old, f"{old}1"))
 
 
+def test_a_tensor_counts_by_its_values_whatever_its_strides():
+    table = torch.arange(6.0).view(2, 3)
+    assert code_key(table[:1, 1]) == code_key(torch.ones(1)) != code_key(table[:1, 2])
+
+
 def test_compiled_functions_whose_names_start_alike_differ(load):
     assert code_key(load()) != code_key(load("linalg.norm", "linalg.vector_norm"))
 
