@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from oodpaper.base.user_code import find, packed
 from oodpaper.study.code_keys import code_key
