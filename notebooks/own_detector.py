@@ -213,6 +213,8 @@ say(
     {areas["Gram"]:.1%}.
     """
 )
+if max(areas["Peaks"], areas["Gram"]) < areas["Nearest"]:
+    say("So more layers are no cure. Measure a detector before you trust it.")
 
 # %% [markdown]
 # ## Enter it in the study

@@ -30,13 +30,19 @@ TABLES = {
 }
 
 
+def line(work, ours, other, result, target, met):
+    """Four columns, which a phone can show."""
+    sides = " / ".join(side.replace(" ", "&nbsp;") for side in (ours, other) if side)
+    verdict = {None: "", True: ", met", False: ", **missed**"}[met]
+    return f"| {work} | {sides} | {result} | {target}{verdict} |"
+
+
 def table(names):
-    yield "| Work | Ours | Other | Result | Target | Met |"
-    yield "|---|--:|--:|--:|--:|---|"
+    yield "| Work | Ours / other | Result | Target |"
+    yield "|---|---|---|---|"
     for name in names:
         torch.manual_seed(0)
-        for *cells, met in BENCHMARKS[name]():
-            yield f"| {' | '.join(cells)} | {'' if met is None else 'yes' if met else 'no'} |"
+        yield from (line(*row) for row in BENCHMARKS[name]())
     software = f"Python {platform.python_version()} and torch {torch.__version__}"
     hardware = f"{describe_device(torch.device('cpu'))} with {os.cpu_count()} cores"
     yield f"\nMeasured on {date.today()} with {software}, on {hardware}."
@@ -50,9 +56,9 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(training.CORES)
     lines = []
-    for line in table(TABLES.get(options.save, options.only)):
-        print(line, flush=True)
-        lines.append(line)
+    for text in table(TABLES.get(options.save, options.only)):
+        print(text, flush=True)
+        lines.append(text)
     if options.save:
         page = GUIDE / f"_{options.save}_speed.md"
         page.write_text("\n".join(lines) + "\n", encoding="utf-8")
