@@ -3,6 +3,7 @@
 import os
 import socket
 from dataclasses import dataclass
+from http.client import HTTPException
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def _from_torchvision(name: str, train: bool) -> tuple[np.ndarray, np.ndarray]:
     socket.setdefaulttimeout(TIMEOUT)  # torchvision sets none
     try:
         data = kind(folder, train, download=os.environ.get("OODPAPER_OFFLINE") != "1")
-    except (RuntimeError, TimeoutError) as error:
+    except (RuntimeError, TimeoutError, ConnectionError, HTTPException) as error:
         files = ", ".join(file for file, _ in kind.resources)
         raise UnavailableError(
             f"{name} was not downloaded. Unpack {files} from {kind.mirrors[0]} into "

@@ -225,8 +225,11 @@ def test_the_commands_of_make_all_give_up_once(server, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("server", [False], indirect=True)
-def test_the_tutorial_leaves_a_silent_server(server, monkeypatch):
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_the_tutorial_leaves_a_silent_server(server, hangs_up, monkeypatch):
     server.stalls = 1
+    if hangs_up:
+        server.RequestHandlerClass.do_GET = lambda _: None
     monkeypatch.delenv("OODPAPER_OFFLINE")
     monkeypatch.setattr(tutorial_images, "TIMEOUT", 0.1)
     address = f"http://127.0.0.1:{server.server_port}/"
