@@ -346,9 +346,10 @@ show_table(
 say(
     f"""
     **On new networks, Combined misses its goal of staying within five points.** Its worst regret on them is
-    {fresh["combined"]:.1f} points, and {named(fresh.index[0])} alone does better, with {fresh.iloc[0]:.1f}.
+    {fresh["combined"]:.1f} points. No single detector is safer: the best, {named(fresh.index[1])}, has
+    {fresh.iloc[1]:.1f}.
     """,
-    when=fresh["combined"] > max(5, fresh.iloc[0]),
+    when=fresh.index[0] == "combined" and fresh["combined"] > 5,
     figures=fresh.head(5),
 )
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from oodpaper.book import Inquiry, answer, check_parameters, say, show_table
 from oodpaper.report import standings, tables
-from oodpaper.report.prose import listing, named
+from oodpaper.report.prose import counted, listing, named
 from oodpaper.study import PROFILES, beyond
 
 check_parameters(globals())
@@ -105,7 +105,7 @@ def show_summary(name):
         f"Every detector: {name.lower()}",
         f"""
         In percent, from the mildest worst regret to the severest. The networks are
-        {listing(own["network"].unique())}, with up to {own["seed"].nunique()} seeds each, and without
+        {listing(own["network"].unique())}, with at most {counted(own["seed"].nunique(), "seed")} each, and without
         those that Combined was designed on.
         """,
         csv=own,
