@@ -42,7 +42,7 @@ check_parameters(globals())
 # : Ten layers, trained briefly. On the CIFAR sets they do not fit their training images.
 #
 # `deep`
-# : ResNet-34's depth at a quarter of its width, trained until it fits them.
+# : ResNet-34's depth at a quarter of its width, trained until it fits them, or nearly.
 #
 # Public networks
 # : Fully trained by others, on the full data: four CIFAR-10 ResNets {cite:p}`he2016` by
@@ -129,6 +129,15 @@ say(
     """,
     when=deep < shallow,
     figures={"cpu": shallow, "deep": deep},
+)
+(fit,) = markers["Training accuracy"].reindex([("cifar10", "full", "deep")])
+say(
+    f"""
+    On all of CIFAR-10, `deep` stops short of a perfect fit: it still gets {100 - fit:.1f}% of its
+    training images wrong.
+    """,
+    when=fit < 99,
+    figures={"training accuracy": fit},
 )
 
 # %% [markdown]
