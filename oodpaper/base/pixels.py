@@ -45,12 +45,13 @@ class ImageFormat:
             )
 
     @property
+    def sides(self) -> tuple[int, int] | None:
+        return (self.size, self.size) if isinstance(self.size, int) else self.size
+
+    @property
     def scaled_sides(self) -> list[float] | None:
         """The least height and width that an image is scaled to before it is cropped."""
-        if self.size is None:
-            return None
-        sides = self.size if isinstance(self.size, tuple) else [self.size] * 2
-        return [side / self.crop for side in sides]
+        return None if self.sides is None else [side / self.crop for side in self.sides]
 
     def pixels(self, batch: Tensor, describe: Callable[[int], str]) -> Tensor:
         """Float N x C x H x W in [0, 1], from any form. `describe` names the image of a row."""

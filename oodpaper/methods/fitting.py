@@ -115,8 +115,7 @@ def _first_checksums(model: Classifier, train: Images) -> torch.Tensor | None:
 
 def _try_out(model: Classifier, detectors: Sequence[Scorable]) -> None:
     """Note the network's answer to one image. A detector that cannot score it fails at its fit."""
-    size = model.form.size or _TRIAL_SIDE
-    sides = size if isinstance(size, tuple) else (size, size)
+    sides = model.form.sides or (_TRIAL_SIDE, _TRIAL_SIDE)
     shape = model.last_shape or (model.form.channels, *sides)
     with warnings.catch_warnings(action="ignore"):
         try:

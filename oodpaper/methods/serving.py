@@ -46,8 +46,8 @@ class Served(nn.Module):
                 "take. Use predict, or a detector with epsilon=0."
             )
         shape = detector.model_answer[0] if detector.model_answer else model.last_shape
-        if shape is None and (size := model.form.size):  # a file of format 1 notes no shape
-            shape = model.form.channels, *(size if isinstance(size, tuple) else (size, size))
+        if shape is None and model.form.sides:  # a file of format 1 notes no shape
+            shape = model.form.channels, *model.form.sides
         if shape is None:
             raise ValueError("the images' size is not known: score one first, or fit again")
         model.answer(shape)
