@@ -85,10 +85,7 @@ class Classifier:
                 )
         channels = self._guess_channels() if channels is None else channels
         self.form = ImageFormat(size, crop, interpolation, channels)
-        self.batch_size = _BATCH_SIZE if batch_size is None else batch_size
-        check_count("batch_size", self.batch_size)
-        self.chosen_batch_size = batch_size
-        self._batch_pixels = _BATCH_PIXELS if batch_size is None else np.inf
+        self.choose_batch_size(batch_size)
         self._layout = torch.channels_last  # convolutions are faster in it
         self._fingerprint = weights.Fingerprint()
         self._last_answer: tuple[list[Any], Tensor] | None = None
@@ -156,6 +153,12 @@ class Classifier:
     @property
     def dtype(self) -> torch.dtype:
         return self._a_weight().dtype
+
+    def choose_batch_size(self, batch_size: int | None) -> None:
+        self.batch_size = _BATCH_SIZE if batch_size is None else batch_size
+        check_count("batch_size", self.batch_size)
+        self.chosen_batch_size = batch_size
+        self._batch_pixels = _BATCH_PIXELS if batch_size is None else np.inf
 
     def open(self, images: Images, name: str) -> ImageSet:
         return images if isinstance(images, ImageSet) else ImageSet(images, name, self.form)

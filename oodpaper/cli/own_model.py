@@ -145,10 +145,8 @@ def score(options: argparse.Namespace) -> None:
         check_not_a_pointer(options.detector)
         detector = load_detector(options.detector, net.to(device), classes)
         assert detector.model is not None
-        settings, is_old = detector.model.settings(), detector.model.reads_like_release_1
         batch_size = own.get("batch_size") if options.batch_size is None else options.batch_size
-        detector.model = Classifier(net, **settings, batch_size=batch_size)
-        detector.model.reads_like_release_1 = is_old
+        detector.model.choose_batch_size(batch_size)
         images = detector.model.open(options.images, "images")
         options.output.parent.mkdir(parents=True, exist_ok=True)
         images.skips_broken, found = True, len(images.files)
