@@ -149,8 +149,8 @@ judge(
     low,
     paper=f"""POD beats Mahalanobis on {printed_wins["pod", "mahalanobis"]} pairs, and MSP on
     {printed_wins["pod", "msp"]} by [our recount](errata.ipynb#the-win-counts).""",
-    ours=f"""POD beats Mahalanobis on {wins["pod", "mahalanobis"]} of the {pairs} pairs, but MSP on only
-    {wins["pod", "msp"]}.""",
+    ours=f"""POD beats Mahalanobis on {wins["pod", "mahalanobis"]} of the {pairs} pairs,
+    but MSP on only {wins["pod", "msp"]}.""",
     when=2 * wins["pod", "mahalanobis"] > pairs > 2 * wins["pod", "msp"],
     figures=wins["pod"].add_prefix("wins over "),
 )
