@@ -64,7 +64,7 @@ def fit_each(features, labels, logits, weight):
     """The seconds and the added bytes of every detector that learns."""
 
     def fit(detector):
-        with warnings.catch_warnings(action="ignore"):  # a part of the set lacks classes
+        with warnings.catch_warnings(action="ignore"):  # the features are made up
             detector.copy().fit(train=op.Outputs(features, logits, labels, (weight, None)))
 
     detectors = single_detectors() | {"combined": op.Combined()}
