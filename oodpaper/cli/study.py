@@ -275,8 +275,12 @@ def _experiments(
 
 
 def _wanted(study: Study, options: argparse.Namespace) -> list[Measurement]:
-    """Before any image is fetched."""
+    """Before any image is fetched. Offline, `run` would leave out the OOD sets that are absent."""
     wanted = [m for experiment in _experiments(study, options) for m in experiment.measurements()]
+    if not study.download:
+        names = {m.ood for m in wanted if (m.ood, "test") not in study.own_files}
+        absent = {name for name in names if needs_download(study.data, name, "test")}
+        wanted = [m for m in wanted if m.ood not in absent] or wanted
     return _uncommitted(wanted, study, options)
 
 

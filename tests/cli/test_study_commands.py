@@ -29,6 +29,19 @@ def oodpaper(*arguments):
     return main(list(map(str, arguments)))
 
 
+def test_an_offline_plan_leaves_out_the_ood_sets_that_a_run_would(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(
+        "from oodpaper.study import PROFILES\n"
+        "tiny = PROFILES['demo'].adjusted(epochs=1)\n"
+        "profile = tiny.with_pairs('digits04', far=['flower', 'lsun'])\n"
+    )
+    options = [*SMALL, "--profile", f"{tmp_path}/mine.py:profile", "--runs", tmp_path / "runs"]
+    assert oodpaper("run", *options, "--no-download") == 0
+    capsys.readouterr()
+    assert oodpaper("plan", *options, "--no-download") == 0
+    assert "none left" in capsys.readouterr().out
+
+
 def test_plan_run_and_export(tmp_path, capsys):
     options = [*SMALL, "--runs", tmp_path / "runs", "--results", tmp_path]
     assert oodpaper("plan", *options) == 0
