@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 Figures = Mapping[Any, Any] | pd.Series
 _SCREEN_DPI = 110
+# A sentence that is wrapped just before its last word, "1.", would start a list there.
+_FIGURE_ON_A_NEW_LINE = re.compile(r"(?<=[\w,])\n *(?=\d+[.)](\s|$))")
 
 
 def say(
@@ -46,7 +48,7 @@ def say(
 
 def guarded(text: str, when: object, figures: Figures | None) -> str:
     if when:
-        return cleandoc(text)
+        return _FIGURE_ON_A_NEW_LINE.sub(" ", cleandoc(text))
     record(kind="dropped", text=cleandoc(text))
     notice = "*A sentence is left out here: it describes the book's rows, and these differ.*"
     named = [] if figures is None else [(_name(k), as_cell(v)) for k, v in figures.items()]

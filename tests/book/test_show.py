@@ -5,8 +5,10 @@ import re
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
 
 from oodpaper.book import say, show_table
+from oodpaper.book.show import guarded
 from oodpaper.report import tables
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
@@ -74,3 +76,16 @@ def test_a_false_guard_shows_the_plain_figures_as_text(monkeypatch):
     say("Written.", when=False, figures={"<b>mine</b>": -1.25, "svhn": 3})
     text = BeautifulSoup(shown[-1]["text/html"], "html.parser").text
     assert "Written" not in text and "<b>mine</b>: −1.2; SVHN: 3" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("It wins on only\n1. That is few.", 0),
+        ("- It wins\n  5.", 1),
+        ("Do:\n1. This.\n2. That.", 2),
+    ],
+)
+def test_a_figure_that_ends_a_wrapped_sentence_starts_no_list(text, items):
+    html = MarkdownIt().render(guarded(text, True, None))
+    assert html.count("<li>") == items
