@@ -199,9 +199,9 @@ say(
 show_source(Combined.fit_outputs, Combined.score_outputs)
 
 # %% [markdown]
-# Choosing those four parts did take OOD test images, with CIFAR-10 as ID and seed 0
+# Choosing those four parts did take OOD test images, on the `cpu` networks for CIFAR-10 with seed 0
 # ([how](what_was_run.ipynb#departures-and-hindsight)). The detector was then frozen, and it is judged
-# on all the other networks, which we call *held out*. CIFAR-10's other seeds share their images with
+# on all the other networks, which we call *held out*. CIFAR-10's other networks share their images with
 # the design, so the tables give them and the other ID sets apart.
 #
 # A *case* is one pair in one regime. *Regret* is here the AUROC points by which a detector trails the
@@ -223,7 +223,7 @@ design = f"id == 'cifar10' and seed == 0 and network in {[cpu.network.name, cpu.
 parts = {
     "Held out": f"not ({design})",
     "Other ID sets": "id != 'cifar10'",
-    "Other seeds": f"id == 'cifar10' and not ({design})",
+    "Others on CIFAR-10": f"id == 'cifar10' and not ({design})",
     "Design": design,
 }
 fresh = {name: rows for name, rows in settings.items() if not rows.query(parts["Held out"]).empty}
@@ -231,6 +231,7 @@ settings, judged_on = fresh or settings, "Held out" if fresh else "Design"
 held_out = {name: regret_of(rows.query(parts[judged_on])) for name, rows in settings.items()}
 worst = pd.concat(held_out).max()
 single = worst.drop("combined")
+from_scratch = next(iter(held_out.values())).max().sort_values()
 extents = [
     f"{name.lower()}: {groups[key].extent}"
     for name, key in {"From scratch": "later", "Pretrained": "pretrained"}.items()
@@ -242,12 +243,15 @@ stamp = f"Ours, {'; '.join(extents)}."
 # %% tags=["answer"]
 answer(
     f"""
-    We could not predict the winner. An average of four detectors makes the choice less risky, though
-    not safe. At its worst it trails the best of the paper's four by {worst["combined"]:.0f} AUROC
-    points, and every single detector by {int(single.min())} or more.
+    We could not predict the winner, nor safely avoid the choice. At its worst, an average of four
+    detectors trails the best of the paper's four by {worst["combined"]:.0f} AUROC points. Every single detector
+    trails by {int(single.min())} or more on some network, but on those trained from scratch KNN is the safer.
     """,
     f"networks {'; and '.join(extents)}",
-    when=fresh and informed <= blind and worst["combined"] < single.min(),
+    when=list(fresh) == ["From scratch", "Pretrained"]
+    and informed <= blind
+    and goal < worst["combined"] < single.min()
+    and from_scratch.index[0] == "knn",
     figures={
         "Combined's worst regret": worst["combined"],
         "the lowest of a single detector": single.min(),
@@ -271,17 +275,17 @@ for name, rows in settings.items():
     show_table(
         tables.readable(table.sort_values(judged_on)),
         f"Worst regret against the paper's four, {name.lower()}",
-        f"In AUROC points, the lowest first. “Design” is CIFAR-10 with seed 0. {stamp}",
+        f"In AUROC points, the lowest first. “Design” marks the networks that Combined was designed on. {stamp}",
         csv=rows.filter(regex="^(?!fold_)"),
     )
 by_id = pd.concat(held_out)["combined"].groupby("id").max()
 say(
     f"""
-    We had hoped to stay within {goal:g} points everywhere, and Combined misses that goal with SVHN as
-    ID. On the other ID sets its worst regret is {by_id[by_id < goal].max():.1f}.
-    [Deeper networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) test it afresh, and
+    We had hoped to stay within {goal:g} points everywhere, and Combined misses that goal on every ID set.
+    From scratch its worst regret is {from_scratch["combined"]:.1f}, against {from_scratch["knn"]:.1f} for KNN alone.
+    [The public networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) test it further, and
     [Which detector should I try first?](first_choice.ipynb) draws the advice.
     """,
-    when=list(by_id.index[by_id >= goal]) == ["svhn"] and len(by_id) > 1,
+    when=(by_id > goal).all() and "From scratch" in settings,
     figures=by_id.add_suffix(", worst regret"),
 )

@@ -30,7 +30,7 @@ from oodpaper.book import (
     show_table,
 )
 from oodpaper.report import figures, standings, tables
-from oodpaper.report.names import pair_name, regime_name
+from oodpaper.report.names import regime_name
 from oodpaper.report.prose import counted, named
 from oodpaper.report.tables import OURS
 from oodpaper.study import beyond
@@ -109,10 +109,7 @@ show_source(beyond.later, beyond.later_detectors)
 # %% tags=["show-input"]
 regret = standings.regrets(rows)
 worst, firsts = regret.max(), standings.first_places(rows)
-by_seed = {standings.regrets(own).max().idxmin() for _, own in rows.groupby("seed")}
-
-hardest = regret.idxmax().map(lambda case: case[1:]).value_counts().index[0]  # most often the worst
-worst_elsewhere = regret[regret.index.droplevel("regime") != hardest].max()
+steadiest, next_steadiest = worst.nsmallest(2).index
 
 # %% tags=["answer"]
 answer(
@@ -145,11 +142,12 @@ show_table(
 )
 say(
     f"""
-    {named(worst.idxmin())} heads this table, but not firmly. Single seeds disagree on it, and without
-    the one pair {pair_name(*hardest)}, {named(worst_elsewhere.idxmin())} does, with a worst regret
-    of {worst_elsewhere.min():.1f}.
+    {named(steadiest)} heads this table by far: it is never more than {worst[steadiest]:.0f} points behind, where
+    every other detector is {int(worst[next_steadiest])} or more somewhere. That is one training of each network, and
+    [on other networks](first_choice.ipynb) it has worse cases.
     """,
-    when=len(by_seed) > 1 and worst_elsewhere.idxmin() != worst.idxmin(),
+    when=steadiest == "knn" and 2 * worst[steadiest] < worst[next_steadiest] and ours.seeds == 1,
+    figures=worst.nsmallest(3),
 )
 
 # %% [markdown]

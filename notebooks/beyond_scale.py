@@ -130,14 +130,14 @@ say(
     when=deep < shallow,
     figures={"cpu": shallow, "deep": deep},
 )
-(fit,) = markers["Training accuracy"].reindex([("cifar10", "full", "deep")])
+fit = markers["Training accuracy"].reindex([(d, "full", "deep") for d in ("cifar10", "cifar100")])
 say(
     f"""
-    On all of CIFAR-10, `deep` stops short of a perfect fit: it still gets {100 - fit:.1f}% of its
-    training images wrong.
+    On the full CIFAR sets, `deep` stops short of a perfect fit: it still gets {100 - fit.iloc[0]:.1f}% of
+    CIFAR-10's training images wrong, and {100 - fit.iloc[1]:.1f}% of CIFAR-100's.
     """,
-    when=fit < 99,
-    figures={"training accuracy": fit},
+    when=(fit < 99).all(),
+    figures=fit,
 )
 
 # %% [markdown]
@@ -219,6 +219,15 @@ say(
     when=up_the_resnets["mahalanobis"].is_monotonic_increasing
     and moved["mahalanobis"] > 5 * moved["msp"],
     figures=moved,
+)
+both_rungs = distance.unstack("rung").reindex(columns=["cpu", "deep"]).dropna()
+say(
+    f"""
+    **`deep` is closer to the paper than `cpu` on every ID set, in both regimes.** On average, the distance
+    falls from {both_rungs["cpu"].mean():.0f} points to {both_rungs["deep"].mean():.0f}.
+    """,
+    when=len(both_rungs) == 6 and (both_rungs["deep"] < both_rungs["cpu"]).all(),
+    figures=both_rungs.mean(),
 )
 low = auroc["mahalanobis"].reindex([("cifar10", "low", rung) for rung in ("cpu", "deep")])
 say(
@@ -331,6 +340,19 @@ show_table(
     "The nine claims that rest on the paper's main tables. A dash marks one that the rung cannot test.",
     csv=rows.filter(regex="^(?!fold_)"),
 )
+said = verdicts.reindex(columns=["cpu", "deep"]).map(lambda verdict: str(verdict).split()[0])
+gained = said.query("cpu == 'differs' and deep == 'agrees'").index
+still = said.query("cpu == 'differs' and deep == 'differs'").index
+say(
+    """
+    **Two claims appear on `deep` that `cpu` lacks:** no detector beats another on every pair, and ODIN's best
+    step usually changes with the amount of data. **One central claim does not appear:** on neither rung does
+    less data change which of two detectors leads, with tuning or without.
+    """,
+    when=set(gained) == {claims.NO_SWEEP.statement, claims.BEST_STEP.statement}
+    and {claims.DATA_SIZE.statement, claims.TUNED_ORDER.statement} <= set(still),
+    figures=(said == "agrees").sum().add_suffix(", claims that agree"),
+)
 
 # %% [markdown]
 # ## The later detectors, and a fresh test of ours
@@ -344,6 +366,7 @@ cases = later.pivot_table("auroc", ["rung", "regime", "id", "ood"], "method", so
 regret = cases.rsub(cases[list(TABLE_1)].max(axis=1), axis=0)
 worst = regret.groupby("rung", sort=False).max().T
 fresh = worst.drop(columns="cpu", errors="ignore").max(axis=1).sort_values()
+on_deep = worst.reindex(columns=["deep"])["deep"]
 
 # %%
 show_table(
@@ -355,10 +378,12 @@ show_table(
 say(
     f"""
     **On new networks, Combined misses its goal of staying within five points.** Its worst regret on them is
-    {fresh["combined"]:.1f} points. No single detector is safer: the best, {named(fresh.index[1])}, has
-    {fresh.iloc[1]:.1f}.
+    {fresh["combined"]:.1f} points. Over all of them no single detector is safer: the best, {named(fresh.index[1])},
+    has {fresh.iloc[1]:.1f}. On `deep` alone, though, it has only {on_deep[fresh.index[1]]:.1f}.
     """,
-    when=fresh.index[0] == "combined" and fresh["combined"] > 5,
+    when=fresh.index[0] == "combined"
+    and fresh["combined"] > 5
+    and on_deep[fresh.index[1]] < on_deep["combined"],
     figures=fresh.head(5),
 )
 

@@ -72,7 +72,8 @@ standard = ours["untuned"].assign(method=ours["untuned"]["method"] + "_tuned")
 gains = honest_tuning.gains(ours["tuned"], ours["held_out"], standard)
 
 mean = gains.groupby("strategy", sort=False)["gain"].mean()  # over both detectors
-fewest = mean.index[0]
+kept = mean.filter(like="image") / mean[ON_THE_TEST_SET]  # the share of the gain
+fewest, enough = kept.index[0], (kept > 0.8).idxmax()
 harmed = (gains["gain"] < -1).groupby([gains["strategy"], gains["method"]]).sum()
 
 figure, axes = style.subplots(1, 2, height=3, sharex=True, sharey=True)
@@ -88,13 +89,11 @@ for axis, (method, title) in zip(axes, tuned.items(), strict=True):
 # %% tags=["answer"]
 answer(
     f"""
-    A few examples go a long way. Tuning on the test set, as the paper does, adds
-    {mean[ON_THE_TEST_SET]:.1f} AUROC points, and tuning on just {fewest.replace("image", "held-out OOD image")}
-    keeps most of that.
+    Tuning on the test set, as the paper does, adds {mean[ON_THE_TEST_SET]:.1f} AUROC points. Tuning on
+    {enough.replace("image", "held-out OOD image")} keeps nearly all of that, but on {fewest} only about half.
     """,
     ours,
-    when=fewest[0].isdigit()
-    and 0 < mean[ON_THE_TEST_SET] / 2 < mean[fewest] < mean[ON_THE_TEST_SET],
+    when=mean[ON_THE_TEST_SET] > 0 and 0.4 < kept[fewest] < 0.6 and 0.8 < kept[enough] <= 1,
     figures=mean.add_prefix("gain on "),
 )
 show_figure(
@@ -160,8 +159,8 @@ show_table(
 say(
     f"""
     Choosing takes more images than tuning. The best choice for each case would add
-    {widest[ON_THE_TEST_SET]:.1f} points, and a choice made on {fewest} keeps less than half of that.
+    {widest[ON_THE_TEST_SET]:.1f} points, and a choice made on {fewest} keeps next to none of that.
     """,
-    when=fewest[0].isdigit() and widest[fewest] < widest[ON_THE_TEST_SET] / 2,
+    when=widest[fewest] < 0.1 * widest[ON_THE_TEST_SET] and kept[fewest] > 0.1,
     figures=widest.add_prefix("gain on "),
 )

@@ -87,7 +87,7 @@ each_way, each_way_strict = (uncertainty.reversed_match_ups(c, "seeds") for c in
 # %% tags=["answer"]
 answer(
     f"""
-    Nearly all of our wins ({decided["images"]:.0%}) would outlast new test images. Fewer
+    On our small networks, nearly all wins ({decided["images"]:.0%}) would outlast new test images. Fewer
     ({decided["seeds"]:.0%}) can be shown to outlast training the network again.
     """,
     ours,
@@ -127,7 +127,7 @@ show_figure(
 # %%
 say(
     f"""
-    The paper's inconsistency barely shows here. Only MSP and ODIN each have a lasting win over the
+    The paper's inconsistency barely shows on these small networks. Only MSP and ODIN each have a lasting win over the
     other. Under Holm's stricter correction, which limits the chance of even one false verdict, no
     two detectors do, and {(strict["seeds"] != 0).mean():.0%} of the wins last.
     """,
@@ -140,7 +140,7 @@ say(
 
 
 # %% tags=["show-input"]
-def verdict_table(compared):
+def verdict_table(compared, seeds=ours.seeds):
     def cell(verdicts):
         counts = {
             name: (verdicts == v).sum()
@@ -148,7 +148,7 @@ def verdict_table(compared):
         }
         return tables.Cell("–".join(map(str, counts.values())), counts)
 
-    levels = {"images": "These networks"} | ({"seeds": "Any networks"} if ours.seeds > 1 else {})
+    levels = {"images": "These networks"} | ({"seeds": "Any networks"} if seeds > 1 else {})
     compared = compared.assign(
         Detectors=list(map(match_name, compared["first"], compared["second"]))
     )
@@ -180,6 +180,39 @@ if added := list(ours.results.profile.detectors):  # by a reader's own profile
         "Your own detectors as wins, undecided pairs and losses",
         f"The same, with the correction made over all match-ups, old and new. {ours.stamp}",
         csv=with_own,
+    )
+
+# %% [markdown]
+# ## On the largest networks
+#
+# The verdicts above need several seeds. Our largest networks may have only one, and can then show only
+# which wins would outlast new test images.
+
+# %% tags=["show-input"]
+largest = ask(beyond.wins, "untuned_folds")
+on_largest = uncertainty.comparisons(standings.of_methods(largest.rows, TABLE_1), rule)
+both_ways, both_ways_above = (
+    uncertainty.reversed_match_ups(c, "images") for c in (on_largest, compared)
+)
+
+# %%
+if largest.network == ours.network:
+    say("Here they are the same networks.")
+else:
+    say(
+        f"""
+        On these, {(on_largest["images"] != 0).mean():.0%} of the wins would. The paper's inconsistency is plain here:
+        in all {len(both_ways)} match-ups of two detectors, each side has such a win over the other.
+        On the smaller networks, that is so in {both_ways_above.sum()}.
+        """,
+        when=both_ways.all() and not both_ways_above.all(),
+        figures={"match-ups with a win each way": both_ways.sum(), "above": both_ways_above.sum()},
+    )
+    show_table(
+        verdict_table(on_largest, largest.seeds),
+        "Table 1 as wins, undecided pairs and losses, on the largest networks",
+        f"Laid out as above. {largest.stamp}",
+        csv=on_largest,
     )
 
 # %% [markdown]

@@ -72,7 +72,9 @@ def ranges(table):
 
 
 gaps, printed_gaps = ranges(auroc), ranges(printed_auroc)
-below_chance = (auroc < 50).sum()
+against_svhn = auroc.query("ood == 'svhn'").idxmax(axis=1)
+small = standings.means(Inquiry("cpu", "committed")(paper.untuned, regime="full").rows)
+below_chance, below_on_small = ((table < 50).sum() for table in (auroc, small))
 
 # %% tags=["answer"]
 holds = claims.NO_BEST.holds(ours.rows)
@@ -82,8 +84,9 @@ judge(
     ours,
     paper=f"""{named(printed_firsts.index[0])} comes first most often, but on only
     {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs.""",
-    ours=f"ODIN comes first on {firsts['odin']} of the {len(auroc)} pairs, and MSP on the rest.",
-    when=holds and firsts["odin"] + firsts["msp"] == len(auroc),
+    ours=f"""ODIN comes first on {firsts["odin"]} of the {len(auroc)} pairs. Mahalanobis wins where
+    SVHN is the OOD set.""",
+    when=holds and firsts.idxmax() == "odin" and set(against_svhn) == {"mahalanobis"},
     figures=firsts,
     box="answer",
 )
@@ -107,19 +110,19 @@ say(
 )
 say(
     f"""
-    On our networks the detector matters nearly as much as the pair:
-    {gaps["between detectors"]:.1f} points against {gaps["between pairs"]:.1f}.
+    On our networks too the pair matters far more than the detector:
+    {gaps["between pairs"]:.1f} points against {gaps["between detectors"]:.1f}.
     """,
-    when=0.75 < gaps["between detectors"] / gaps["between pairs"] < 1,
+    when=gaps["between pairs"] > 2 * gaps["between detectors"],
     figures=gaps,
 )
 say(
     f"""
-    Mahalanobis is below chance on {below_chance["mahalanobis"]} of our {len(auroc)} pairs: the OOD
-    images look *more* typical to it than the ID ones. The tests hold each detector to its
-    equations, so we look for the cause in [the network under it](beyond_scale.ipynb).
+    The network matters too. Here no detector is below chance on any pair. On our smallest networks
+    Mahalanobis is, on {below_on_small["mahalanobis"]} of the {len(small)}.
+    [Does scale explain it?](beyond_scale.ipynb) compares the two.
     """,
-    when=below_chance["mahalanobis"] > 0,
+    when=below_chance.sum() == 0 < below_on_small["mahalanobis"],
     figures=below_chance.add_suffix(" below chance"),
 )
 
@@ -132,7 +135,6 @@ say(
 # %% tags=["show-input"]
 both = ask(paper.untuned, **settings)  # Table 1 has the low regime too
 wins = standings.count_wins(both.rows)
-sweeps = wins.query("wins == pairs")["wins"]
 added = paper.own_detectors(both.results.profile)  # by a reader's own profile
 table_1 = ask(paper.own_study, "untuned", "own", **settings).rows if added else both.rows
 
@@ -142,8 +144,8 @@ judge(
     claims.NO_SWEEP.holds(both.rows),
     both,
     paper=f"No side wins more than {standings.count_wins(printed)['wins'].max()} of the 16 pairs.",
-    ours=f"On the full data, ODIN beats Mahalanobis on all {wins['pairs'].max()} pairs.",
-    when=("full", "odin", "mahalanobis") in sweeps,
+    ours=f"No side wins more than {wins['wins'].max()} of the {wins['pairs'].max()} pairs.",
+    when=(wins["wins"] < wins["pairs"]).all(),
     figures={"most wins": wins["wins"].max(), "pairs": wins["pairs"].max()},
 )
 show_table(

@@ -161,8 +161,9 @@ judge(
     holds,
     ours,
     paper=f"The best step differs between the regimes on {printed_changes.sum()} of the 16 pairs.",
-    ours=f"ODIN's best step differs between the regimes on only {changes.sum()} of the {len(changes)} pairs.",
-    when=not holds,
+    ours=f"""ODIN's best step differs between the regimes on {changes.sum()} of the {len(changes)} pairs,
+    which is the barest majority.""",
+    when=changes.sum() == len(changes) // 2 + 1,
     figures={"pairs on which it changes": changes.sum(), "pairs": len(changes)},
     box="answer",
 )
@@ -181,10 +182,9 @@ show_figure(
 )
 say(
     f"""
-    On this pair we see that too. Taking the other regime's best step costs {cost["full"]:.1f}
-    points on the full data, and {cost["low"]:.1f} on the low.
+    We do not see that. On this pair, both regimes do best with the same step, {best["full"]:g}.
     """,
-    when=min(cost.values()) > claims.NEGLIGIBLE,
+    when=best["full"] == best["low"],
     figures=cost,
 )
 

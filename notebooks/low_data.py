@@ -112,10 +112,10 @@ show_table(
 )
 say(
     f"""
-    In the paper, less data hurts all four about equally. On our networks it costs MSP
-    {-change["msp"]:.1f} points, while Mahalanobis *gains* {change["mahalanobis"]:.1f}.
+    In the paper, less data hurts all four about equally. On our networks it costs each of them between
+    {-change.max():.0f} and {-change.min():.0f} points, and the two that read the confidence lose the most.
     """,
-    when=change["msp"] < 0 < change["mahalanobis"],
+    when=change[["msp", "odin"]].max() < change[["mahalanobis", "pod"]].min() and change.max() < 0,
     figures=change,
 )
 

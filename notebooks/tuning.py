@@ -66,8 +66,9 @@ judge(
     paper=f"""Tuned ODIN beats tuned Mahalanobis on {printed_odin["wins"]["full"]} pairs with the
     full data, and on {printed_odin["wins"]["low"]} with low data
     ([our recount](errata.ipynb#the-win-counts)).""",
-    ours=f"Tuned ODIN beats tuned Mahalanobis on all {odin['pairs'].max()} pairs, in both regimes.",
-    when=(odin["wins"] == odin["pairs"]).all(),
+    ours=f"""Tuned ODIN beats tuned Mahalanobis on {odin["wins"].min()} of the {odin["pairs"].max()} pairs,
+    with the full data and with low data alike.""",
+    when=odin["wins"].nunique() == 1 and (2 * odin["wins"] > odin["pairs"]).all(),
     figures=odin["wins"].add_prefix("ODIN's wins on "),
     box="answer",
 )
