@@ -232,6 +232,7 @@ held_out = {name: regret_of(rows.query(parts[judged_on])) for name, rows in sett
 worst = pd.concat(held_out).max()
 single = worst.drop("combined")
 from_scratch = next(iter(held_out.values())).max().sort_values()
+is_deep = "From scratch" in fresh and ours.network == PROFILES["deep"].network.name
 extents = [
     f"{name.lower()}: {groups[key].extent}"
     for name, key in {"From scratch": "later", "Pretrained": "pretrained"}.items()
@@ -245,10 +246,11 @@ answer(
     f"""
     We could not predict the winner, nor safely avoid the choice. At its worst, an average of four
     detectors trails the best of the paper's four by {worst["combined"]:.0f} AUROC points. Every single detector
-    trails by {int(single.min())} or more on some network, but on those trained from scratch KNN is the safer.
+    trails by {int(single.min())} or more on some network, but on our deep ones KNN is the safer.
     """,
     f"networks {'; and '.join(extents)}",
-    when=list(fresh) == ["From scratch", "Pretrained"]
+    when=is_deep
+    and "Pretrained" in fresh
     and informed <= blind
     and goal < worst["combined"] < single.min()
     and from_scratch.index[0] == "knn",
@@ -282,10 +284,10 @@ by_id = pd.concat(held_out)["combined"].groupby("id").max()
 say(
     f"""
     We had hoped to stay within {goal:g} points everywhere, and Combined misses that goal on every ID set.
-    From scratch its worst regret is {from_scratch["combined"]:.1f}, against {from_scratch["knn"]:.1f} for KNN alone.
+    On the deep networks its worst regret is {from_scratch["combined"]:.1f}, against {from_scratch["knn"]:.1f} for KNN alone.
     [The public networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) test it further, and
     [Which detector should I try first?](first_choice.ipynb) draws the advice.
     """,
-    when=(by_id > goal).all() and "From scratch" in settings,
+    when=(by_id > goal).all() and is_deep,
     figures=by_id.add_suffix(", worst regret"),
 )

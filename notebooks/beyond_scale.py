@@ -346,8 +346,8 @@ still = said.query("cpu == 'differs' and deep == 'differs'").index
 say(
     """
     **Two claims appear on `deep` that `cpu` lacks:** no detector beats another on every pair, and ODIN's best
-    step usually changes with the amount of data. **One central claim does not appear:** on neither rung does
-    less data change which of two detectors leads, with tuning or without.
+    step usually changes with the amount of data. **One central claim does not appear.** On neither rung does
+    less data change the leader between two untuned detectors, or between tuned ODIN and Mahalanobis.
     """,
     when=set(gained) == {claims.NO_SWEEP.statement, claims.BEST_STEP.statement}
     and {claims.DATA_SIZE.statement, claims.TUNED_ORDER.statement} <= set(still),

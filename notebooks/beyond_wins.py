@@ -201,7 +201,7 @@ if largest.network == ours.network:
 else:
     say(
         f"""
-        On these, {(on_largest["images"] != 0).mean():.0%} of the wins would. The paper's inconsistency is plain here:
+        On these, {(on_largest["images"] != 0).mean():.0%} of the wins would. The paper's inconsistency is wider here:
         in all {len(both_ways)} match-ups of two detectors, each side has such a win over the other.
         On the smaller networks, that is so in {both_ways_above.sum()}.
         """,
