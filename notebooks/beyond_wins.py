@@ -87,7 +87,7 @@ each_way, each_way_strict = (uncertainty.reversed_match_ups(c, "seeds") for c in
 # %% tags=["answer"]
 answer(
     f"""
-    On our small networks, nearly all wins ({decided["images"]:.0%}) would outlast new test images. Fewer
+    On these networks, nearly all wins ({decided["images"]:.0%}) would outlast new test images. Fewer
     ({decided["seeds"]:.0%}) can be shown to outlast training the network again.
     """,
     ours,
@@ -127,7 +127,7 @@ show_figure(
 # %%
 say(
     f"""
-    The paper's inconsistency barely shows on these small networks. Only MSP and ODIN each have a lasting win over the
+    The paper's inconsistency barely shows on these networks. Only MSP and ODIN each have a lasting win over the
     other. Under Holm's stricter correction, which limits the chance of even one false verdict, no
     two detectors do, and {(strict["seeds"] != 0).mean():.0%} of the wins last.
     """,

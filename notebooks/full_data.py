@@ -73,8 +73,7 @@ def ranges(table):
 
 gaps, printed_gaps = ranges(auroc), ranges(printed_auroc)
 against_svhn = auroc.query("ood == 'svhn'").idxmax(axis=1)
-small = standings.means(Inquiry("cpu", "committed")(paper.untuned, regime="full").rows)
-below_chance, below_on_small = ((table < 50).sum() for table in (auroc, small))
+below_chance = (auroc < 50).sum()
 
 # %% tags=["answer"]
 holds = claims.NO_BEST.holds(ours.rows)
@@ -117,12 +116,11 @@ say(
     figures=gaps,
 )
 say(
-    f"""
-    The network matters too. Here no detector is below chance on any pair. On our smallest networks
-    Mahalanobis is, on {below_on_small["mahalanobis"]} of the {len(small)}.
-    [Does scale explain it?](beyond_scale.ipynb) compares the two.
+    """
+    Here no detector is below chance on any pair. On a smaller network one can be:
+    [Does scale explain it?](beyond_scale.ipynb) compares them.
     """,
-    when=below_chance.sum() == 0 < below_on_small["mahalanobis"],
+    when=below_chance.sum() == 0,
     figures=below_chance.add_suffix(" below chance"),
 )
 
@@ -139,13 +137,14 @@ added = paper.own_detectors(both.results.profile)  # by a reader's own profile
 table_1 = ask(paper.own_study, "untuned", "own", **settings).rows if added else both.rows
 
 # %%
+holds = claims.NO_SWEEP.holds(both.rows)
 judge(
     claims.NO_SWEEP.statement,
-    claims.NO_SWEEP.holds(both.rows),
+    holds,
     both,
     paper=f"No side wins more than {standings.count_wins(printed)['wins'].max()} of the 16 pairs.",
     ours=f"No side wins more than {wins['wins'].max()} of the {wins['pairs'].max()} pairs.",
-    when=(wins["wins"] < wins["pairs"]).all(),
+    when=holds,
     figures={"most wins": wins["wins"].max(), "pairs": wins["pairs"].max()},
 )
 show_table(
