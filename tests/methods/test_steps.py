@@ -202,7 +202,10 @@ def test_replays_draw_fresh_dropout_masks():
 def test_the_papers_networks_learn_on_the_whole_gpu_path(architecture):
     device = torch.device("cuda", 0)
     network, schedule = small_network(architecture, device=device), Schedule(60, lr=0.02)
-    task = Classification(noise_training_set(128 * 2 + 8, 32, augment=False, device=device))
+    data = noise_training_set(128 * 2 + 8, 32, augment=False, device=device)
+    for label in range(3):  # a tint to learn, since dropout keeps a network from memorising noise
+        data.images[label::3, ..., label] //= 2
+    task = Classification(data)
     optimiser, bfloat16 = make_optimiser(network, schedule), has_fast_bfloat16(device)
     epochs = train_epochs(network, optimiser, task, schedule, 0, bfloat16=bfloat16, compiled=True)
     first, *_, last = epochs
