@@ -24,7 +24,7 @@ from oodpaper.book import (
 )
 from oodpaper.report import claims, standings, style, tables
 from oodpaper.report.names import dataset_name, regime_name
-from oodpaper.report.prose import named
+from oodpaper.report.prose import listing, named
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
 from oodpaper.report.tables import NOT_RUN, PUBLISHED, Cell
@@ -50,7 +50,7 @@ check_parameters(globals())
 #   one training, and its run record has the file's address and checksum.
 #
 # `paper`, and Published
-# : The paper's ResNet-34: as we would train it on a GPU, and as the paper reports it.
+# : The paper's ResNet-34: as we train it on a GPU, and as the paper reports it.
 #
 # A rung appears wherever it has been run. The published figures are limited to the pairs that we have.
 
@@ -121,6 +121,16 @@ show_rungs(
     ),
     decimals=2,
 )
+test_accuracy = markers["Test accuracy"].unstack("rung").reindex(columns=["paper", PUBLISHED])
+short = test_accuracy.diff(axis=1)[PUBLISHED].dropna()
+say(
+    f"""
+    **`paper` classifies as the published networks do.** With a tenth of the data, its test accuracy is
+    within {short.abs().max():.1f} points of theirs on all three ID sets.
+    """,
+    when=list(short.index.get_level_values("regime")) == ["low"] * 3 and short.abs().max() < 2,
+    figures=short,
+)
 shallow, deep = markers["Test accuracy"].reindex([("cifar100", "low", r) for r in ("cpu", "deep")])
 say(
     f"""
@@ -158,8 +168,6 @@ difference = (
 distance = difference.abs().mean(axis=1).groupby(setting).mean()
 lead = standings.family_gap(by_pair)  # of the better distance over the better softmax detector
 ours_lead = lead.drop(PUBLISHED, level="rung")
-their_lead = lead.xs(PUBLISHED, level="rung").reindex(ours_lead.index.droplevel("rung")).to_numpy()
-won = pd.DataFrame({"ours": ours_lead > 0, "published": their_lead > 0}).groupby("rung").sum()
 
 panels = [
     (key, part.droplevel(["id", "regime"]))
@@ -186,14 +194,23 @@ own_rung += ", but for your own profile's" if ask.own and ask.own.profile.name i
 resnets = [rung for rung in rungs if rung.startswith("ResNet")]
 climb = [("cifar10", "full", rung) for rung in ["cpu", *resnets]]
 away = distance.reindex(climb).droplevel(["id", "regime"])
+pair_distance = (
+    difference.abs().mean(axis=1).unstack("rung").reindex(columns=["cpu", "paper"]).dropna()
+)
+is_low_only = set(pair_distance.index.get_level_values("regime")) == {"low"}
+furthest = pair_distance["paper"].nlargest(2)
 answer(
     f"""
-    In large part. On CIFAR-10, our AUROC is {away.iloc[0]:.0f} points from the paper's on our smallest
-    network, and {away.iloc[-1]:.0f} on the deepest public ResNet. What remains is that distance detectors
-    still win less often than in the paper.
+    In large part. On the full CIFAR-10, our AUROC is {away.iloc[0]:.0f} points from the paper's on our
+    smallest network, and {away.iloc[-1]:.0f} on the deepest public ResNet. On low data, the gap falls from
+    {pair_distance["cpu"].mean():.0f} points to {pair_distance["paper"].mean():.0f} on the paper's own
+    ResNet-34. The widest gaps left there are against SVHN.
     """,
     f"every profile on the paper's images, and public networks{own_rung}",
-    when=away.iloc[-1] < away.iloc[0] / 2 and (won["ours"] < won["published"]).all(),
+    when=away.iloc[-1] < away.iloc[0] / 2
+    and is_low_only
+    and pair_distance["paper"].mean() < pair_distance["cpu"].mean() / 2
+    and set(furthest.index.get_level_values("ood")) == {"svhn"},
     figures=away,
 )
 show_figure(
@@ -228,6 +245,19 @@ say(
     """,
     when=len(both_rungs) == 6 and (both_rungs["deep"] < both_rungs["cpu"]).all(),
     figures=both_rungs.mean(),
+)
+elsewhere = pair_distance["paper"].drop(furthest.index)
+say(
+    f"""
+    **Even the paper's own network leaves a gap.** On the two pairs of CIFAR against SVHN, `paper` is
+    {furthest.mean():.0f} points from the published figures, and on the other pairs {elsewhere.mean():.0f}.
+    Size cannot be the cause. Our SVHN test set is a [stand-in](what_was_run.ipynb#images), and we have
+    one seed where the paper has three; we cannot tell whether either explains it.
+    """,
+    when=set(furthest.index.get_level_values("ood")) == {"svhn"}
+    and furthest.min() > 2 * elsewhere.max()
+    and rows.query("rung == 'paper'")["seed"].nunique() == 1,
+    figures=furthest,
 )
 low = auroc["mahalanobis"].reindex([("cifar10", "low", rung) for rung in ("cpu", "deep")])
 say(
@@ -270,25 +300,32 @@ show_rungs(
 on_cifar10 = (
     ours_lead.xs("cifar10", level="id", drop_level=False).unstack("ood").droplevel(["id", "regime"])
 )
-signs = (lead.unstack("ood")[["svhn", "cifar100"]] > 0).reindex(
-    [("cifar10", "low", rung) for rung in ("cpu", "deep", PUBLISHED)]
+on_a_tenth = (
+    lead.unstack("ood")
+    .reindex([("cifar10", "low", rung) for rung in ("cpu", "deep", "paper", PUBLISHED)])
+    .droplevel(["id", "regime"])
 )
+flips = (on_a_tenth["svhn"] > 0) & (on_a_tenth["cifar100"] < 0)
 say(
-    """
-    **The paper's flip on low data appears on `deep`,** which is both deeper and trained for longer.
-    With a tenth of CIFAR-10, a distance wins against SVHN and the softmax against CIFAR-100, as in the
-    paper. On `cpu`, the softmax wins both.
+    f"""
+    **The paper's flip on low data appears on `deep` and on `paper`.** With a tenth of CIFAR-10, a distance
+    wins against SVHN and the softmax against CIFAR-100. On `cpu`, the softmax wins both. Our flip is
+    the milder: against SVHN the lead is {on_a_tenth["svhn"]["paper"]:.0f} points on `paper`, and
+    {on_a_tenth["svhn"][PUBLISHED]:.0f} as published.
     """,
-    when=signs.to_numpy().tolist() == [[False, False], [True, False], [True, False]],
-    figures=won["ours"].add_suffix(", pairs won by a distance"),
+    when=flips.drop("cpu").all()
+    and (on_a_tenth.loc["cpu", ["svhn", "cifar100"]] < 0).all()
+    and on_a_tenth["svhn"]["paper"] < on_a_tenth["svhn"][PUBLISHED] / 2,
+    figures=on_a_tenth["svhn"].add_suffix(", lead against SVHN"),
 )
 near = on_cifar10[["celeba", "tinyimagenet"]]
 say(
     f"""
     **One result does not appear on any rung.** In the paper, a distance also wins CIFAR-10 against CelebA
-    and against TinyImageNet. On all of our networks it loses both, by {-near.max(axis=None):.0f} points or more.
+    and against TinyImageNet. On all of our networks it loses both. `paper` comes closest, and loses by
+    {-near["celeba"].max():.1f} and {-near["tinyimagenet"].max():.1f} points.
     """,
-    when=near.max(axis=None) < -1,
+    when=near.max(axis=None) < 0 and (near.idxmax() == "paper").all(),
     figures=near.max().add_prefix("the best lead against "),
 )
 
@@ -340,7 +377,7 @@ show_table(
     "The nine claims that rest on the paper's main tables. A dash marks one that the rung cannot test.",
     csv=rows.filter(regex="^(?!fold_)"),
 )
-said = verdicts.reindex(columns=["cpu", "deep"]).map(lambda verdict: str(verdict).split()[0])
+said = verdicts.reindex(columns=["cpu", "deep", "paper"]).map(lambda cell: str(cell).split()[0])
 gained = said.query("cpu == 'differs' and deep == 'agrees'").index
 still = said.query("cpu == 'differs' and deep == 'differs'").index
 say(
@@ -352,6 +389,18 @@ say(
     when=set(gained) == {claims.NO_SWEEP.statement, claims.BEST_STEP.statement}
     and {claims.DATA_SIZE.statement, claims.TUNED_ORDER.statement} <= set(still),
     figures=(said == "agrees").sum().add_suffix(", claims that agree"),
+)
+tested = said.query("paper != '–'")
+say(
+    f"""
+    **`paper` agrees with all {len(tested)} claims that it can test.** It is the only rung on which POD beats
+    both Mahalanobis and MSP on most pairs, and [it does so narrowly](low_data.ipynb#who-leads-now). It has no full-data networks,
+    so it cannot test whether the amount of data changes the leader.
+    """,
+    when=(tested["paper"] == "agrees").all()
+    and is_low_only
+    and list(said.loc[claims.POD_LEADS.statement]) == ["differs", "differs", "agrees"],
+    figures=said["paper"].value_counts(),
 )
 
 # %% [markdown]
@@ -366,7 +415,7 @@ cases = later.pivot_table("auroc", ["rung", "regime", "id", "ood"], "method", so
 regret = cases.rsub(cases[list(TABLE_1)].max(axis=1), axis=0)
 worst = regret.groupby("rung", sort=False).max().T
 fresh = worst.drop(columns="cpu", errors="ignore").max(axis=1).sort_values()
-on_deep = worst.reindex(columns=["deep"])["deep"]
+on_deep, on_paper = (worst.reindex(columns=[rung])[rung] for rung in ("deep", "paper"))
 
 # %%
 show_table(
@@ -385,6 +434,15 @@ say(
     and fresh["combined"] > 5
     and on_deep[fresh.index[1]] < on_deep["combined"],
     figures=fresh.head(5),
+)
+safer = on_paper[on_paper < on_paper["combined"]].sort_values()
+say(
+    f"""
+    **It misses the goal on the paper's own network too,** with a worst regret of {on_paper["combined"]:.1f}
+    points. There, these single detectors are safer: {listing(map(named, safer.index))}.
+    """,
+    when=on_paper["combined"] > 5 and not safer.empty,
+    figures=on_paper.nsmallest(5),
 )
 
 # %% [markdown]

@@ -39,17 +39,16 @@ claims, answers = found.query("kind == 'claim'"), found.query("kind == 'answer'"
 verdicts = (
     claims["verdict"].value_counts().reindex(["agrees", "differs", "not tested"], fill_value=0)
 )
+at_full_size = claims["verdict"][claims["scale"].str.contains("`paper`")]
 summary = guarded(
     f"""
     **The paper finds no best detector.** The winner changes with the datasets, and with the amount of
     training data.
 
-    **Our runs agree only in part:** with {verdicts["agrees"]} of its {len(claims)} claims, and they
-    differ on the rest. Our networks are far smaller than the paper's, so this does not refute it.
+    **Our runs agree with {verdicts["agrees"]} of its {len(claims)} claims,** including the {len(at_full_size)} that we
+    tested on its own network. They differ on the rest, but with far smaller networks, which cannot refute it.
     """,
-    when=0 < verdicts["agrees"] < len(claims)
-    and verdicts["not tested"] == 0
-    and not claims["scale"].str.contains("`paper`").any(),
+    when=verdicts["differs"] > 0 == verdicts["not tested"] and set(at_full_size) == {"agrees"},
     figures=verdicts,
 )
 say(summary, box="answer")

@@ -130,7 +130,8 @@ say(
 low = ask(paper.untuned, regime="low", **settings)
 printed_low = standings.in_regime(printed, "low")
 wins, printed_wins = (standings.count_wins(r).loc["low"]["wins"] for r in (low.rows, printed_low))
-pairs = len(standings.means(low.rows))
+auroc = standings.means(low.rows)
+pairs, close = len(auroc), ((auroc["pod"] - auroc["msp"]).abs() <= standings.NARROW).sum()
 
 # %%
 holds = claims.ODIN_LEADS.holds(low.rows)
@@ -149,9 +150,9 @@ judge(
     low,
     paper=f"""POD beats Mahalanobis on {printed_wins["pod", "mahalanobis"]} pairs, and MSP on
     {printed_wins["pod", "msp"]} by [our recount](errata.ipynb#the-win-counts).""",
-    ours=f"""POD beats Mahalanobis on {wins["pod", "mahalanobis"]} of the {pairs} pairs,
-    but MSP on only {wins["pod", "msp"]}.""",
-    when=2 * wins["pod", "mahalanobis"] > pairs > 2 * wins["pod", "msp"],
+    ours=f"""POD beats Mahalanobis on {wins["pod", "mahalanobis"]} of the {pairs} pairs, and MSP on
+    {wins["pod", "msp"]}. That is a bare majority, and on {close} pairs POD and MSP are within half a point.""",
+    when=2 * wins["pod", "mahalanobis"] > pairs and wins["pod", "msp"] == pairs // 2 + 1,
     figures=wins["pod"].add_prefix("wins over "),
 )
 show_figure(

@@ -78,16 +78,24 @@ for each in [results] if results else map(Committed, PROFILES.values()):
             records.append(line)
 planned = pd.DataFrame(records).drop_duplicates(["profile", "recipe"])
 planned = planned.reindex(
-    columns=planned.columns.union(["name", "cpu_seconds", "device"], sort=False)
+    columns=planned.columns.union(["name", "seconds", "cpu_seconds", "device"], sort=False)
 )
 done = planned.dropna(subset="name")
+on_a_gpu = ~done["device"].astype(str).str[:3].isin(["CPU", ""])  # a public network has none
+hours = (done["seconds"].where(on_a_gpu, done["cpu_seconds"]) / 3600).rename("Hours")
+
+
+def cost(own):
+    units = on_a_gpu.map({True: "a GPU", False: "a CPU core"})
+    spent = hours.reindex(own.index).groupby(units).sum()
+    return listing(f"{total:.1f} hours of {unit}" for unit, total in spent.items())
+
 
 # %% tags=["answer"]
-hours = done.groupby("profile", sort=False)["cpu_seconds"].sum() / 3600
 counts = done["profile"].value_counts()
 lines = [
     f"- `{name}`: {summaries[name]}. **{counted(counts[name], 'network')}** of {len(own)}, "
-    f"trained in {hours[name]:.1f} processor hours."
+    f"trained in {cost(own)}."
     if name in counts
     else f"- `{name}`: {summaries[name]}. **Not run.**"
     for name, own in planned.groupby("profile", sort=False)
@@ -96,14 +104,14 @@ whose = "Your own runs hold" if results else "The repository holds rows of"
 say(f"{whose} these profiles. The times leave out scoring.\n\n" + "\n".join(lines), box="answer")
 
 # %%
-by_group = planned.groupby(["profile", "group"], sort=False)
+by_group = planned.join(hours).groupby(["profile", "group"], sort=False)
 table = by_group.agg(Finished=("name", "count"), Planned=("recipe", "size"))
-table["Processor hours"] = by_group["cpu_seconds"].sum(min_count=1) / 3600
-devices = listing(map(literal, filter(None, done["device"].dropna().unique())))
+table["Hours"] = by_group["Hours"].sum(min_count=1)
+devices = "; ".join(map(literal, filter(None, done["device"].dropna().unique())))
 show_table(
     table.rename_axis(["Profile", "Networks"]),
     "The networks",
-    f"Those that are finished, and the time of their training. Trained on: {devices}.",
+    f"Those that are finished, and their training time on one GPU or CPU core. Trained on: {devices}.",
     csv=done,
 )
 
@@ -137,6 +145,7 @@ show_table(
 # | Images | *Departure.* LSUN is not measured, which leaves 13 of the 16 pairs. Some sets above are stand-ins, or incomplete. CIFAR-100's training images are shuffled, so its first tenth is a random one. *Bears on:* all committed rows. |
 # | `cpu` networks | *Departure.* One block per stage, a quarter of the width, and a first layer of stride 2. [Table 3](#table-3)'s epochs are cut to a tenth or less, and its weight decay is six times as strong. *Bears on:* `cpu` rows. |
 # | `deep` networks | *Departure.* ResNet-34's depth, with a quarter of its width and a first layer of stride 2. They train for half of Table 3's epochs on low data, and a little under half on the full data (a third for SVHN). A processor that has bfloat16 trains in it. *Bears on:* `deep` rows. |
+# | `paper` networks | *Departure.* Table 3's recipe, but trained in bfloat16, and with one seed where the paper has three. Only the low-data classifiers have run, and without Table 4's tuning. *Bears on:* `paper` rows. |
 # | `deep`'s shape | *Hindsight.* The three pilots that suggested it did see OOD results. Its decay is Table 3's and its epochs follow from the time available. Both were fixed before any of its own OOD results existed. *Bears on:* `deep` rows. |
 # | Tuning, and POD's schemes | *Hindsight, the paper's.* Settings are chosen on the OOD test images that are reported. *Bears on:* Tables 2 and 5 to 9. |
 # | KNN's neighbours | *Hindsight.* We limit them to half of a class, having seen its AUROC collapse on 50 images a class. That helps it on a tenth of CIFAR-100. *Bears on:* KNN in the second part. |

@@ -14,7 +14,7 @@ from tests.benchmarks import training
 
 GUIDE = Path(__file__).parents[2] / "book" / "guide"
 BENCHMARKS = {
-    # Imported when they run: a machine lent for its GPU may lack pytorch-ood.
+    # Imported when they run: the GPU's benchmark needs no pytorch-ood.
     "grid": lambda: import_module("tests.benchmarks.grid").measure(),
     "one-pass": lambda: import_module("tests.benchmarks.one_pass").measure(),
     "serving": lambda: import_module("tests.benchmarks.one_pass").measure_serving(),
@@ -26,7 +26,8 @@ BENCHMARKS = {
 TABLES = {
     "scoring": ["grid", "one-pass", "large"],
     "serving": ["serving"],
-    "training": ["training", "gpu", "folder"],
+    "training": ["training", "folder"],
+    "gpu": ["gpu"],
 }
 
 
@@ -44,7 +45,8 @@ def table(names):
         torch.manual_seed(0)
         yield from (line(*row) for row in BENCHMARKS[name]())
     software = f"Python {platform.python_version()} and torch {torch.__version__}"
-    hardware = f"{describe_device(torch.device('cpu'))} with {os.cpu_count()} cores"
+    device = torch.device("cuda" if names == ["gpu"] and torch.cuda.is_available() else "cpu")
+    hardware = f"{describe_device(device)} with {os.cpu_count()} cores"
     yield f"\nMeasured on {date.today()} with {software}, on {hardware}."
 
 

@@ -8,6 +8,7 @@ import pytest
 import oodpaper as op
 from oodpaper.base.catalogue import obtain
 from oodpaper.base.datasets import Split, save_split, split_path
+from oodpaper.report.published import published
 from oodpaper.study import PROFILES, Committed, Experiment, beyond, paper
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.export import export
@@ -154,3 +155,12 @@ def test_the_repositorys_cpu_rows_cover_the_study():
     cell = ["id", "ood", "regime", "seed", "method"]
     assert len(rows) == len(rows.drop_duplicates(cell)) == 13 * 2 * 3 * 7
     assert rows["auroc"].between(0, 100).all() and rows["fnr95"].between(0, 100).all()
+
+
+def test_the_repositorys_paper_networks_reach_the_published_accuracy():
+    profile = PROFILES["paper"].adjusted(seeds=[0])
+    low = Experiment(profile.classifiers(["low"]), paper.untuned_detectors(), profile.pairs)
+    rows = Committed(profile, ROOT / "book" / "results").rows(low)
+    both = rows.merge(published("accuracy"), on=["regime", "id", "method"])
+    assert len(both) == 13 * 2
+    assert list(both["accuracy_x"]) == pytest.approx(list(both["accuracy_y"]), abs=2)
