@@ -79,6 +79,17 @@ show_table(
 )
 
 # %%
+low = ask(paper.untuned, regime="low", references=references)
+if low.network != ours.network:
+    on_larger = claims.accuracy_gaps(low.rows)
+    say(
+        f"""
+        Larger networks have run on low data, and there the claim holds: POD is at most
+        {-on_larger.min():.1f} points behind the softmax. {low.stamp}
+        """,
+        when=claims.ACCURACY.holds(low.rows),
+        figures=on_larger,
+    )
 say(
     f"""
     Fine-tuning on pairs can cost more. POD+FT is up to {-printed_tuned.min():.1f} points behind the

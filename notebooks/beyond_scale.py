@@ -28,7 +28,7 @@ from oodpaper.report.prose import listing, named
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
 from oodpaper.report.tables import NOT_RUN, PUBLISHED, Cell
-from oodpaper.study import beyond
+from oodpaper.study import Committed, beyond
 
 check_parameters(globals())
 
@@ -194,21 +194,20 @@ own_rung += ", but for your own profile's" if ask.own and ask.own.profile.name i
 resnets = [rung for rung in rungs if rung.startswith("ResNet")]
 climb = [("cifar10", "full", rung) for rung in ["cpu", *resnets]]
 away = distance.reindex(climb).droplevel(["id", "regime"])
+low_difference = difference[difference.index.get_level_values("regime") == "low"]
 pair_distance = (
-    difference.abs().mean(axis=1).unstack("rung").reindex(columns=["cpu", "paper"]).dropna()
+    low_difference.abs().mean(axis=1).unstack("rung").reindex(columns=["cpu", "paper"]).dropna()
 )
-is_low_only = set(pair_distance.index.get_level_values("regime")) == {"low"}
 furthest = pair_distance["paper"].nlargest(2)
 answer(
     f"""
     In large part. On the full CIFAR-10, our AUROC is {away.iloc[0]:.0f} points from the paper's on our
-    smallest network, and {away.iloc[-1]:.0f} on the deepest public ResNet. On low data, the gap falls from
+    smallest network, and {away.iloc[-1]:.0f} on the deepest public ResNet. On low data, that distance falls from
     {pair_distance["cpu"].mean():.0f} points to {pair_distance["paper"].mean():.0f} on the paper's own
-    ResNet-34. The widest gaps left there are against SVHN.
+    ResNet-34. There, it is greatest against SVHN.
     """,
     f"every profile on the paper's images, and public networks{own_rung}",
     when=away.iloc[-1] < away.iloc[0] / 2
-    and is_low_only
     and pair_distance["paper"].mean() < pair_distance["cpu"].mean() / 2
     and set(furthest.index.get_level_values("ood")) == {"svhn"},
     figures=away,
@@ -247,16 +246,22 @@ say(
     figures=both_rungs.mean(),
 )
 elsewhere = pair_distance["paper"].drop(furthest.index)
+excess = low_difference.query("rung == 'paper' and ood == 'svhn'").mean()
+svhn = Committed("paper").splits().get("svhn-test", {"source": ""})
 say(
     f"""
-    **Even the paper's own network leaves a gap.** On the two pairs of CIFAR against SVHN, `paper` is
-    {furthest.mean():.0f} points from the published figures, and on the other pairs {elsewhere.mean():.0f}.
-    Size cannot be the cause. Our SVHN test set is a [stand-in](what_was_run.ipynb#images), and we have
-    one seed where the paper has three; we cannot tell whether either explains it.
+    **Even the paper's own network does not match on every pair.** With either CIFAR set against SVHN,
+    `paper` is {furthest.mean():.0f} points from the published figures, and on the other pairs {elsewhere.mean():.0f}.
+    Against SVHN, our MSP is {excess["msp"]:.0f} points higher and our Mahalanobis {-excess["mahalanobis"]:.0f} lower.
+    Size cannot be the cause. One seed, a stand-in for SVHN's test set and training in bfloat16 are among
+    our [departures](what_was_run.ipynb#departures-and-hindsight), and we cannot tell which of them matters.
     """,
     when=set(furthest.index.get_level_values("ood")) == {"svhn"}
     and furthest.min() > 2 * elsewhere.max()
-    and rows.query("rung == 'paper'")["seed"].nunique() == 1,
+    and excess["msp"] > 0 > excess["mahalanobis"]
+    and rows.query("rung == 'paper'")["seed"].nunique() == 1
+    and not (ask.own and ask.own.profile.name == "paper")
+    and svhn["source"].startswith("Stand-in"),
     figures=furthest,
 )
 low = auroc["mahalanobis"].reindex([("cifar10", "low", rung) for rung in ("cpu", "deep")])
@@ -393,12 +398,12 @@ say(
 tested = said.query("paper != '–'")
 say(
     f"""
-    **`paper` agrees with all {len(tested)} claims that it can test.** It is the only rung on which POD beats
-    both Mahalanobis and MSP on most pairs, and [it does so narrowly](low_data.ipynb#who-leads-now). It has no full-data networks,
-    so it cannot test whether the amount of data changes the leader.
+    **`paper` agrees with all {len(tested)} claims that its low-data networks can test.** Unlike on `cpu` and `deep`,
+    [POD beats both Mahalanobis and MSP](low_data.ipynb#who-leads-now) on most low-data pairs. With no
+    full-data networks, it cannot test whether the amount of data changes the leader.
     """,
     when=(tested["paper"] == "agrees").all()
-    and is_low_only
+    and set(rows.query("rung == 'paper'")["regime"]) == {"low"}
     and list(said.loc[claims.POD_LEADS.statement]) == ["differs", "differs", "agrees"],
     figures=said["paper"].value_counts(),
 )
@@ -438,7 +443,7 @@ say(
 safer = on_paper[on_paper < on_paper["combined"]].sort_values()
 say(
     f"""
-    **It misses the goal on the paper's own network too,** with a worst regret of {on_paper["combined"]:.1f}
+    **Combined misses the goal on the paper's own network too,** with a worst regret of {on_paper["combined"]:.1f}
     points. There, these single detectors are safer: {listing(map(named, safer.index))}.
     """,
     when=on_paper["combined"] > 5 and not safer.empty,

@@ -183,10 +183,10 @@ if added := list(ours.results.profile.detectors):  # by a reader's own profile
     )
 
 # %% [markdown]
-# ## On the largest networks
+# ## On larger networks
 #
-# The verdicts above need several seeds. Our largest networks may have only one, and can then show only
-# which wins would outlast new test images.
+# The verdicts above need several seeds. The largest networks that have run in both regimes may have only
+# one, and can then show only which wins would outlast new test images.
 
 # %% tags=["show-input"]
 largest = ask(beyond.wins, "untuned_folds")
@@ -210,7 +210,7 @@ else:
     )
     show_table(
         verdict_table(on_largest, largest.seeds),
-        "Table 1 as wins, undecided pairs and losses, on the largest networks",
+        "Table 1 as wins, undecided pairs and losses, on larger networks",
         f"Laid out as above. {largest.stamp}",
         csv=on_largest,
     )

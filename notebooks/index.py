@@ -39,22 +39,29 @@ claims, answers = found.query("kind == 'claim'"), found.query("kind == 'answer'"
 verdicts = (
     claims["verdict"].value_counts().reindex(["agrees", "differs", "not tested"], fill_value=0)
 )
-at_full_size = claims["verdict"][claims["scale"].str.contains("`paper`")]
+ask = Inquiry(profile, source)
+ours = {regime: ask(paper.untuned, regime=regime) for regime in ("full", "low")}
+at_full_size = claims[claims["scale"].str.contains("`paper`")]
+others = "All verdicts"
+if not at_full_size.empty:
+    others = f"""The paper's own network gives {len(at_full_size)} of the agreements, from one seed on low
+    data. The other verdicts"""
 summary = guarded(
     f"""
     **The paper finds no best detector.** The winner changes with the datasets, and with the amount of
     training data.
 
-    **Our runs agree with {verdicts["agrees"]} of its {len(claims)} claims,** including the {len(at_full_size)} that we
-    tested on its own network. They differ on the rest, but with far smaller networks, which cannot refute it.
+    **Our runs agree with {verdicts["agrees"]} of its {len(claims)} claims,** and differ on the rest.
+    {others} come from far smaller networks, which cannot refute the paper.
     """,
-    when=verdicts["differs"] > 0 == verdicts["not tested"] and set(at_full_size) == {"agrees"},
+    when=verdicts["differs"] > 0 == verdicts["not tested"]
+    and (at_full_size["verdict"] == "agrees").all()
+    and at_full_size["scale"].str.endswith(", 1 seed").all()
+    and ours["full"].results.profile.name != "paper",
     figures=verdicts,
 )
 say(summary, box="answer")
 
-ask = Inquiry(profile, source)
-ours = {regime: ask(paper.untuned, regime=regime) for regime in ("full", "low")}
 printed = standings.of_methods(published("results"), standings.TABLE_1)
 rows = {
     PUBLISHED: {regime: standings.in_regime(printed, regime) for regime in ours},
@@ -89,6 +96,10 @@ The winner among four detectors, for each training set (ID) and OOD set. A true 
 panel with one colour. Blues read the network's confidence, and oranges measure a distance. Pale
 wins are narrow.
 """
+if ours["full"].network != ours["low"].network:
+    caption += (
+        "Our two columns come from different networks, so they do not isolate the amount of data."
+    )
 show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_sources(sources))
 
 # %% [markdown]

@@ -130,10 +130,12 @@ say(
 low = ask(paper.untuned, regime="low", **settings)
 printed_low = standings.in_regime(printed, "low")
 wins, printed_wins = (standings.count_wins(r).loc["low"]["wins"] for r in (low.rows, printed_low))
-auroc = standings.means(low.rows)
-pairs, close = len(auroc), ((auroc["pod"] - auroc["msp"]).abs() <= standings.NARROW).sum()
+auroc = standings.as_printed(standings.means(low.rows))
+pairs, outright = len(auroc), (auroc["pod"] > auroc["msp"]).sum()
 
 # %%
+if low.extent != ours.extent:
+    say(f"This section needs only low data, on which larger networks have run. {low.stamp}")
 holds = claims.ODIN_LEADS.holds(low.rows)
 judge(
     claims.ODIN_LEADS.statement,
@@ -151,8 +153,9 @@ judge(
     paper=f"""POD beats Mahalanobis on {printed_wins["pod", "mahalanobis"]} pairs, and MSP on
     {printed_wins["pod", "msp"]} by [our recount](errata.ipynb#the-win-counts).""",
     ours=f"""POD beats Mahalanobis on {wins["pod", "mahalanobis"]} of the {pairs} pairs, and MSP on
-    {wins["pod", "msp"]}. That is a bare majority, and on {close} pairs POD and MSP are within half a point.""",
-    when=2 * wins["pod", "mahalanobis"] > pairs and wins["pod", "msp"] == pairs // 2 + 1,
+    {wins["pod", "msp"]}. Its majority over MSP rests on one pair, where the AUROCs tie and FNR@95 decides.""",
+    when=2 * wins["pod", "mahalanobis"] > pairs
+    and wins["pod", "msp"] - 1 == outright == pairs // 2,
     figures=wins["pod"].add_prefix("wins over "),
 )
 show_figure(

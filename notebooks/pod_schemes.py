@@ -115,7 +115,7 @@ judge(
     ours,
     paper=f"""Its mean AUROC is {printed_mean["(min, average)"]}, just ahead of
     {printed_mean["(min, min)"]} for (min, min).""",
-    ours=f"""(min, average) has the highest mean AUROC, {mean["(min, average)"]}, and (min, min) is
+    ours=f"""Of three schemes, (min, average) has the highest mean AUROC, {mean["(min, average)"]}, and (min, min) is
     next with {mean["(min, min)"]}.""",
     when=mean["(min, average)"] > mean["(min, min)"] > mean["(average, average)"],
     figures=mean,

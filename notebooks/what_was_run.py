@@ -111,7 +111,7 @@ devices = "; ".join(map(literal, filter(None, done["device"].dropna().unique()))
 show_table(
     table.rename_axis(["Profile", "Networks"]),
     "The networks",
-    f"Those that are finished, and their training time on one GPU or CPU core. Trained on: {devices}.",
+    f"Those that are finished, and the sum of their training times, on a GPU or on one CPU core. Trained on: {devices}.",
     csv=done,
 )
 
@@ -145,7 +145,7 @@ show_table(
 # | Images | *Departure.* LSUN is not measured, which leaves 13 of the 16 pairs. Some sets above are stand-ins, or incomplete. CIFAR-100's training images are shuffled, so its first tenth is a random one. *Bears on:* all committed rows. |
 # | `cpu` networks | *Departure.* One block per stage, a quarter of the width, and a first layer of stride 2. [Table 3](#table-3)'s epochs are cut to a tenth or less, and its weight decay is six times as strong. *Bears on:* `cpu` rows. |
 # | `deep` networks | *Departure.* ResNet-34's depth, with a quarter of its width and a first layer of stride 2. They train for half of Table 3's epochs on low data, and a little under half on the full data (a third for SVHN). A processor that has bfloat16 trains in it. *Bears on:* `deep` rows. |
-# | `paper` networks | *Departure.* Table 3's recipe, but trained in bfloat16, and with one seed where the paper has three. Only the low-data classifiers have run, and without Table 4's tuning. *Bears on:* `paper` rows. |
+# | Our `paper` networks | *Departure.* Table 3's recipe, but trained in bfloat16, and with one seed where the paper has three. Only the low-data classifiers have run, and without Table 4's tuning. *Bears on:* the committed `paper` rows. |
 # | `deep`'s shape | *Hindsight.* The three pilots that suggested it did see OOD results. Its decay is Table 3's and its epochs follow from the time available. Both were fixed before any of its own OOD results existed. *Bears on:* `deep` rows. |
 # | Tuning, and POD's schemes | *Hindsight, the paper's.* Settings are chosen on the OOD test images that are reported. *Bears on:* Tables 2 and 5 to 9. |
 # | KNN's neighbours | *Hindsight.* We limit them to half of a class, having seen its AUROC collapse on 50 images a class. That helps it on a tenth of CIFAR-100. *Bears on:* KNN in the second part. |

@@ -45,8 +45,9 @@ def table(names):
         torch.manual_seed(0)
         yield from (line(*row) for row in BENCHMARKS[name]())
     software = f"Python {platform.python_version()} and torch {torch.__version__}"
-    device = torch.device("cuda" if names == ["gpu"] and torch.cuda.is_available() else "cpu")
-    hardware = f"{describe_device(device)} with {os.cpu_count()} cores"
+    hardware = f"{describe_device(torch.device('cpu'))} with {os.cpu_count()} cores"
+    if names == ["gpu"] and torch.cuda.is_available():
+        hardware = f"{torch.cuda.get_device_name()}, beside {os.cpu_count()} CPU cores"
     yield f"\nMeasured on {date.today()} with {software}, on {hardware}."
 
 
