@@ -84,8 +84,9 @@ def show_regime(regime, number):
         own = standings.in_regime(own, regime)
         if shown in PROFILES and ours[regime].on_benchmarks and not own.empty:
             sources[name] = standings.best_settings(own)
+            most = own["seed"].nunique()
             stamp += f""" Lines marked `{name}` are what that profile has finished, with
-        {own["network"].iloc[0]} and up to {counted(own["seed"].nunique(), "seed")}."""
+        {own["network"].iloc[0]} and {"up to " * (most > 1)}{counted(most, "seed")}."""
     sources[OURS] = rows[regime]
     csv = tables.tidy_sources(sources)
     show_table(
