@@ -139,13 +139,23 @@ show_table(
 # both detectors under each scheme. Read down a column for the effect of fine-tuning, and along a
 # line for that of the scheme.
 
+
 # %% tags=["show-input"]
-rows = schemes.rows.assign(scheme=standings.with_schemes(schemes.rows)["method"])
-rows = rows[rows["scheme"].isin(three)]
+def under_three_schemes(rows):
+    rows = rows.assign(scheme=standings.with_schemes(rows)["method"])
+    return rows[rows["scheme"].isin(three)]
+
+
+def effects(rows):
+    """The two steps from POD to POD+FT, in AUROC points: its scheme first, then its training."""
+    mean = under_three_schemes(rows).groupby(["method", "scheme"])["auroc"].mean()
+    between = mean["pod", "(average, average)"]
+    return between - mean["pod", "(min, average)"], mean["pod_ft", "(average, average)"] - between
+
+
+rows = under_three_schemes(schemes.rows)
 by_seed = rows.groupby(["regime", "method", "scheme", "seed"], sort=False)["auroc"].mean()
-mean = by_seed.groupby(["method", "scheme"]).mean()
-from_scheme = mean["pod", "(average, average)"] - mean["pod", "(min, average)"]
-from_training = mean["pod_ft", "(average, average)"] - mean["pod", "(average, average)"]
+from_scheme, from_training = effects(rows)
 
 # %%
 show_table(
@@ -161,12 +171,23 @@ show_table(
 )
 say(
     f"""
-    Here the gain is the scheme's. Plain POD gains {from_scheme:.1f} points by taking POD+FT's
-    scheme, and fine-tuning then adds nothing.
+    Here the gain is the training's. Over both regimes, plain POD loses {-from_scheme:.1f} points by
+    taking POD+FT's scheme, and fine-tuning then adds {from_training:.1f}.
     """,
-    when=from_training <= 0 < from_scheme,
+    when=0 < -from_scheme < from_training,
     figures={"from the scheme": from_scheme, "from fine-tuning": from_training},
 )
+if schemes.results.profile.name in ("paper", "deep"):
+    shallow = ask.by_profile(paper.finetuning, "schemes", "finetuned_schemes")["cpu"]
+    from_scheme, from_training = effects(shallow)
+    say(
+        f"""
+        On the shallow networks of the `cpu` profile, it is the other way round. There the scheme
+        alone gains {from_scheme:.1f} points, and fine-tuning adds nothing.
+        """,
+        when=from_training <= 0 < from_scheme,
+        figures={"from the scheme": from_scheme, "from fine-tuning": from_training},
+    )
 
 # %% [markdown]
 # To explain its own result, the paper suggests that a network which is free to change all its
