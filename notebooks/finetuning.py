@@ -141,19 +141,15 @@ show_table(
 
 
 # %% tags=["show-input"]
-def under_three_schemes(rows):
-    rows = rows.assign(scheme=standings.with_schemes(rows)["method"])
-    return rows[rows["scheme"].isin(three)]
-
-
 def effects(rows):
     """The two steps from POD to POD+FT, in AUROC points: its scheme first, then its training."""
-    mean = under_three_schemes(rows).groupby(["method", "scheme"])["auroc"].mean()
-    between = mean["pod", "(average, average)"]
-    return between - mean["pod", "(min, average)"], mean["pod_ft", "(average, average)"] - between
+    mean = rows.groupby(["method", "g_cls", "g_ex"])["auroc"].mean()
+    between = mean["pod", "average", "average"]
+    return between - mean["pod", "min", "average"], mean["pod_ft", "average", "average"] - between
 
 
-rows = under_three_schemes(schemes.rows)
+rows = schemes.rows.assign(scheme=standings.with_schemes(schemes.rows)["method"])
+rows = rows[rows["scheme"].isin(three)]
 by_seed = rows.groupby(["regime", "method", "scheme", "seed"], sort=False)["auroc"].mean()
 from_scheme, from_training = effects(rows)
 
