@@ -22,6 +22,7 @@ from oodpaper.book import (
     show_source,
     show_table,
 )
+from oodpaper.book.findings import VERDICTS
 from oodpaper.report import claims, standings, style, tables
 from oodpaper.report.names import dataset_name, regime_name
 from oodpaper.report.prose import listing, named
@@ -362,9 +363,7 @@ def verdict(claim, own):
         return "–"
     agrees, pairs = bool(claim.holds(own)), len(own.groupby(["id", "ood"]))
     return Cell(
-        f"{'agrees' if agrees else 'differs'}\n{pairs} pairs",
-        {"agrees": int(agrees), "pairs": pairs},
-        agrees,
+        f"{VERDICTS[agrees]}\n{pairs} pairs", {"agrees": int(agrees), "pairs": pairs}, agrees
     )
 
 
@@ -382,7 +381,9 @@ show_table(
     "The nine claims that rest on the paper's main tables. A dash marks one that the rung cannot test.",
     csv=rows.filter(regex="^(?!fold_)"),
 )
-said = verdicts.reindex(columns=["cpu", "deep", "paper"]).map(lambda cell: str(cell).split()[0])
+said = verdicts.reindex(columns=["cpu", "deep", "paper"]).map(
+    lambda cell: VERDICTS[cell.best] if isinstance(cell, Cell) else "–"
+)
 gained = said.query("cpu == 'differs' and deep == 'agrees'").index
 still = said.query("cpu == 'differs' and deep == 'differs'").index
 say(
