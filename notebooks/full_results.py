@@ -57,14 +57,14 @@ axes[0].set_ylabel(f"{overall.label}: AUROC (%)")
 style.detector_legend(figure, printed["method"].unique())
 
 # %% tags=["answer"]
-furthest = shortfall.get("mahalanobis", 0)
+furthest = shortfall.nlargest(2)
 answer(
     f"""
     Our AUROC is below the published one for every method, by {shortfall.mean():.1f} points on
-    average. Mahalanobis is the furthest, at {furthest:.1f}.
+    average. Mahalanobis is the furthest, tuned or not, at about {furthest.mean():.0f}.
     """,
     overall,
-    when=(shortfall > 0).all() and furthest == shortfall.max(),
+    when=(shortfall > 0).all() and set(furthest.index) == {"mahalanobis", "mahalanobis_tuned"},
     figures={"figures that both have": len(both), **shortfall},
 )
 if not both.empty:

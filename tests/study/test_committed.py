@@ -157,6 +157,14 @@ def test_the_repositorys_cpu_rows_cover_the_study():
     assert rows["auroc"].between(0, 100).all() and rows["fnr95"].between(0, 100).all()
 
 
+def test_the_repositorys_deep_rows_cover_tables_8_and_9():
+    cpu, rows = (pd.read_csv(ROOT / "book/results" / p / "results.csv") for p in ("cpu", "deep"))
+    assert list(rows.columns) == list(cpu.columns)
+    cell = ["id", "ood", "regime", "method"]
+    first_seed = rows.query("seed == 0")
+    assert len(first_seed) == len(first_seed.drop_duplicates(cell)) == 13 * 2 * 7
+
+
 def test_the_repositorys_paper_networks_reach_the_published_accuracy():
     profile = PROFILES["paper"].adjusted(seeds=[0])
     low = Experiment(profile.classifiers(["low"]), paper.untuned_detectors(), profile.pairs)
