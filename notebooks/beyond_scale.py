@@ -268,7 +268,7 @@ say(
 low = auroc["mahalanobis"].reindex([("cifar10", "low", rung) for rung in ("cpu", "deep")])
 say(
     f"""
-    **Mahalanobis is below chance only on the small network.** On a tenth of CIFAR-10 its mean AUROC is
+    **On average, Mahalanobis is below chance only on the small network.** On a tenth of CIFAR-10 its mean AUROC is
     {low.iloc[0]:.0f} on `cpu` and {low.iloc[1]:.0f} on `deep`, where it is still the last of the four.
     """,
     when=low.iloc[0] < 50 < low.iloc[1]
@@ -323,6 +323,24 @@ say(
     and (on_a_tenth.loc["cpu", ["svhn", "cifar100"]] < 0).all()
     and on_a_tenth["svhn"]["paper"] < on_a_tenth["svhn"][PUBLISHED] / 2,
     figures=on_a_tenth["svhn"].add_suffix(", lead against SVHN"),
+)
+by_seed = four.pivot_table("auroc", [*setting, "ood", "seed"], "method")
+deep_tenth = "rung == 'deep' and id == 'cifar10' and regime == 'low'"
+seed_lead = standings.family_gap(by_seed).unstack("ood").query(deep_tenth)
+seed_flips = (seed_lead["svhn"] > 0) & (seed_lead["cifar100"] < 0)
+against_svhn = by_seed.query(f"{deep_tenth} and ood == 'svhn'")["mahalanobis"]
+seed_accuracy = rows.query(f"{deep_tenth} and method == 'msp'")["accuracy"]
+say(
+    f"""
+    **One training can mislead.** Of `deep`'s {len(seed_flips)} seeds, that flip shows on {seed_flips.sum()}.
+    Against SVHN, Mahalanobis's AUROC is {against_svhn.max():.0f} on one seed and {against_svhn.min():.0f} on
+    another. Test accuracy varies too, from {seed_accuracy.min():.0f}% to {seed_accuracy.max():.0f}%. These networks
+    [differ in precision](what_was_run.ipynb#departures-and-hindsight) as well as in seed. Read a rung with
+    one seed as a single draw.
+    """,
+    when=against_svhn.max() - against_svhn.min() > 10
+    and not (ask.own and ask.own.profile.name == "deep"),
+    figures={"highest": against_svhn.max(), "lowest": against_svhn.min()},
 )
 near = on_cifar10[["celeba", "tinyimagenet"]]
 say(
@@ -421,24 +439,22 @@ cases = later.pivot_table("auroc", ["rung", "regime", "id", "ood"], "method", so
 regret = cases.rsub(cases[list(TABLE_1)].max(axis=1), axis=0)
 worst = regret.groupby("rung", sort=False).max().T
 fresh = worst.drop(columns="cpu", errors="ignore").max(axis=1).sort_values()
-on_deep, on_paper = (worst.reindex(columns=[rung])[rung] for rung in ("deep", "paper"))
+on_paper = worst.reindex(columns=["paper"])["paper"]
+single = fresh.drop("combined")
 
 # %%
 show_table(
     tables.readable(worst.loc[fresh.index].rename_axis("method")),
     "Worst regret on each rung",
-    "In AUROC points, over the pairs and regimes that the rung has. Negative means always ahead of the paper's four.",
+    "In AUROC points, between means over the seeds, on the pairs and regimes that the rung has. Negative means always ahead of the paper's four.",
     csv=later.filter(regex="^(?!fold_)"),
 )
 say(
     f"""
     **On new networks, Combined misses its goal of staying within five points.** Its worst regret on them is
-    {fresh["combined"]:.1f} points. Over all of them no single detector is safer: the best, {named(fresh.index[1])},
-    has {fresh.iloc[1]:.1f}. On `deep` alone, though, it has only {on_deep[fresh.index[1]]:.1f}.
+    {fresh["combined"]:.1f} points. The safest single detector, {named(single.index[0])}, has {single.iloc[0]:.1f}.
     """,
-    when=fresh.index[0] == "combined"
-    and fresh["combined"] > 5
-    and on_deep[fresh.index[1]] < on_deep["combined"],
+    when=fresh["combined"] > 5,
     figures=fresh.head(5),
 )
 safer = on_paper[on_paper < on_paper["combined"]].sort_values()
