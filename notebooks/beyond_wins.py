@@ -215,6 +215,35 @@ else:
         csv=on_largest,
     )
 
+# %% tags=["show-input"]
+# Low data is cheaper, so larger networks get their further seeds there first.
+retrained = ask(beyond.wins, "untuned_folds", regime="low", several_seeds=True)
+low = standings.of_methods(retrained.rows, TABLE_1)
+on_retrained = uncertainty.comparisons(low, rule)
+low_above = compared[compared["regime"] == "low"]
+lasting, lasting_above = ((c["seeds"] != 0).mean() for c in (on_retrained, low_above))
+
+# %%
+if retrained.network != ours.network:
+    say(
+        f"""
+        On low data, these networks have {counted(retrained.seeds, "seed")}. There, {lasting:.0%} of the wins
+        can be shown to outlast retraining, against {lasting_above:.0%} on the smaller networks.
+        """
+    )
+    show_table(
+        verdict_table(on_retrained, retrained.seeds),
+        "Wins that outlast retraining, on larger networks",
+        f"Laid out as above, for low data. {retrained.stamp}",
+        csv=on_retrained,
+    )
+    show_table(
+        tables.metric_table({retrained.label: low}),
+        "AUROC on low data from seed to seed, on larger networks",
+        f"In percent, as {retrained.spread}. The best of a line is bold. {retrained.stamp}",
+        csv=low,
+    )
+
 # %% [markdown]
 # ## Ranks and regret
 #
