@@ -311,7 +311,12 @@ on_a_tenth = (
     .reindex([("cifar10", "low", rung) for rung in ("cpu", "deep", "paper", PUBLISHED)])
     .droplevel(["id", "regime"])
 )
-flips = (on_a_tenth["svhn"] > 0) & (on_a_tenth["cifar100"] < 0)
+
+
+def shows_the_flip(leads):
+    return (leads["svhn"] > 0) & (leads["cifar100"] < 0)
+
+
 say(
     f"""
     **The paper's flip on low data appears on `deep` and on `paper`.** With a tenth of CIFAR-10, a distance
@@ -319,7 +324,7 @@ say(
     the milder: against SVHN the lead is {on_a_tenth["svhn"]["paper"]:.0f} points on `paper`, and
     {on_a_tenth["svhn"][PUBLISHED]:.0f} as published.
     """,
-    when=flips.drop("cpu").all()
+    when=shows_the_flip(on_a_tenth).drop("cpu").all()
     and (on_a_tenth.loc["cpu", ["svhn", "cifar100"]] < 0).all()
     and on_a_tenth["svhn"]["paper"] < on_a_tenth["svhn"][PUBLISHED] / 2,
     figures=on_a_tenth["svhn"].add_suffix(", lead against SVHN"),
@@ -327,7 +332,7 @@ say(
 by_seed = four.pivot_table("auroc", [*setting, "ood", "seed"], "method")
 deep_tenth = "rung == 'deep' and id == 'cifar10' and regime == 'low'"
 seed_lead = standings.family_gap(by_seed).unstack("ood").query(deep_tenth)
-seed_flips = (seed_lead["svhn"] > 0) & (seed_lead["cifar100"] < 0)
+seed_flips = shows_the_flip(seed_lead)
 against_svhn = by_seed.query(f"{deep_tenth} and ood == 'svhn'")["mahalanobis"]
 seed_accuracy = rows.query(f"{deep_tenth} and method == 'msp'")["accuracy"]
 say(
