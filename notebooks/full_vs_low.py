@@ -77,13 +77,14 @@ def win_bars(methods):
 
 
 # %% tags=["answer"]
+over_pod = standings.count_wins(ours.rows).loc["low", "msp", "pod"]
 answer(
     f"""
     In the paper, less data changes the leader in {flips[PUBLISHED, "untuned"]} of the 6 match-ups
-    between untuned detectors. In our runs it changes none.
+    between untuned detectors. In our runs it changes none, though MSP keeps its lead over POD by one pair.
     """,
     ours,
-    when=flips[OURS, "untuned"] == 0,
+    when=flips[OURS, "untuned"] == 0 and over_pod["wins"] - over_pod["losses"] == 1,
     figures=flips,
 )
 

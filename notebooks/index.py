@@ -53,8 +53,10 @@ summary = guarded(
 
     **Our runs agree with {verdicts["agrees"]} of its {len(claims)} claims,** and differ on the rest.
     {others} come from far smaller networks, which cannot refute the paper.
+    A few verdicts, for and against, turn on a single pair of datasets.
     """,
     when=verdicts["differs"] > 0 == verdicts["not tested"]
+    and claims.loc[claims["text"].str.contains("one pair"), "verdict"].nunique() > 1
     and (at_full_size["verdict"] == "agrees").all()
     and at_full_size["scale"].str.endswith(", 1 seed").all()
     and ours["full"].results.profile.name != "paper",

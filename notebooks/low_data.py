@@ -58,6 +58,8 @@ show_source(paper.untuned, paper.untuned_detectors)
 # %% tags=["show-input"]
 counts = standings.count_wins(ours.rows)
 lead = (counts["wins"] - counts["losses"]).unstack("regime")
+low_auroc = standings.means(standings.in_regime(ours.rows, "low"))
+pod_ahead = (low_auroc["pod"] > low_auroc["msp"]).sum()  # before the paper's rounding
 reversed_ours = standings.reversals(counts)
 reversed_printed = standings.reversals(standings.count_wins(printed))
 
@@ -79,8 +81,12 @@ judge(
     claims.DATA_SIZE.holds(ours.rows),
     ours,
     paper=f"Between two detectors, less data changes the leader in {len(reversed_printed)} of 6 match-ups.",
-    ours="Of any two detectors, the one that leads on the full data also leads on the low.",
-    when=((lead["full"] * lead["low"]) > 0).all(),
+    ours=f"""Of any two detectors, the one that leads on the full data also leads on the low. But MSP keeps
+    its lead over POD by one pair, and only with AUROCs rounded as in the paper. Unrounded, POD takes
+    {pod_ahead} of the {len(low_auroc)} low-data pairs.""",
+    when=((lead["full"] * lead["low"]) > 0).all()
+    and lead["low"]["msp", "pod"] == 1
+    and 2 * pod_ahead > len(low_auroc),
     figures={"match-ups that change leader": len(reversed_ours)},
     box="answer",
 )
