@@ -185,7 +185,8 @@ to_distance = (turns["earlier"].isin(SOFTMAX) & turns["later"].isin(DISTANCE)).s
 answer(
     """
     Between confidence and distance, it flips when the network is starved. With very little data or training, POD
-    can lead MSP or ODIN, and it falls behind as the network improves. We saw no turn the other way.
+    can lead MSP or ODIN, and it falls behind as the network improves. These shallow networks never turn the
+    other way, though [deeper ones do](beyond_scale.ipynb#does-the-winner-change-with-the-pair).
     """,
     ours,
     when=len(to_softmax) > 1 and to_distance == 0 and starved.all(),

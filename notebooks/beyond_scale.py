@@ -27,7 +27,7 @@ from oodpaper.report import claims, standings, style, tables
 from oodpaper.report.names import dataset_name, regime_name
 from oodpaper.report.prose import listing, named
 from oodpaper.report.published import published
-from oodpaper.report.standings import TABLE_1
+from oodpaper.report.standings import DISTANCE, TABLE_1
 from oodpaper.report.tables import NOT_RUN, PUBLISHED, Cell
 from oodpaper.study import Committed, beyond
 
@@ -132,6 +132,13 @@ say(
     when=list(short.index.get_level_values("regime")) == ["low"] * 3 and short.abs().max() < 2,
     figures=short,
 )
+reported = published("public").dropna(subset="accuracy").set_index("network")["accuracy"]
+recounted = markers["Test accuracy"].reindex([("cifar10", "full", r) for r in reported.index])
+say(
+    "The four public ResNets reach the test accuracies that their author reports, to two decimals.",
+    when=(abs(recounted.to_numpy() - reported) < 0.005).all(),
+    figures=recounted,
+)
 shallow, deep = markers["Test accuracy"].reindex([("cifar100", "low", r) for r in ("cpu", "deep")])
 say(
     f"""
@@ -168,7 +175,20 @@ difference = (
 )
 distance = difference.abs().mean(axis=1).groupby(setting).mean()
 lead = standings.family_gap(by_pair)  # of the better distance over the better softmax detector
-ours_lead = lead.drop(PUBLISHED, level="rung")
+
+means = four.groupby([*setting, "ood", "method"])[["auroc", "fnr95"]].mean().reset_index()
+best = pd.concat(standings.winners(own).assign(rung=rung) for rung, own in means.groupby("rung"))
+theirs = best[best["rung"] == PUBLISHED].drop(columns="rung")
+best = best[best["rung"] != PUBLISHED].merge(
+    theirs, on=["regime", "id", "ood"], suffixes=("", "_published")
+)
+outcomes = {
+    "Pairs": True,
+    "Same winner": best["method"] == best["method_published"],
+    "Won by a distance": best["method"].isin(DISTANCE),
+    "In the paper": best["method_published"].isin(DISTANCE),
+}
+winners = best.assign(**outcomes).groupby(["regime", "rung"])[list(outcomes)].sum()
 
 panels = [
     (key, part.droplevel(["id", "regime"]))
@@ -200,18 +220,18 @@ pair_distance = (
     low_difference.abs().mean(axis=1).unstack("rung").reindex(columns=["cpu", "paper"]).dropna()
 )
 furthest = pair_distance["paper"].nlargest(2)
+same = winners["Same winner"].reindex([("low", "cpu"), ("low", "paper")])
 answer(
     f"""
-    In large part. On the full CIFAR-10, our AUROC is {away.iloc[0]:.0f} points from the paper's on our
-    smallest network, and {away.iloc[-1]:.0f} on the deepest public ResNet. On low data, that distance falls from
-    {pair_distance["cpu"].mean():.0f} points to {pair_distance["paper"].mean():.0f} on the paper's own
-    ResNet-34. There, it is greatest against SVHN.
+    It explains much of the gap in AUROC, and less of who wins. On low data, our smallest network is
+    {pair_distance["cpu"].mean():.0f} points from the published figures, and the paper's own ResNet-34 is
+    {pair_distance["paper"].mean():.0f}. Yet the larger one has the published winner no more often: on
+    {same.iloc[1]:.0f} of {len(pair_distance)} pairs, against {same.iloc[0]:.0f}.
     """,
     f"every profile on the paper's images, and public networks{own_rung}",
-    when=away.iloc[-1] < away.iloc[0] / 2
-    and pair_distance["paper"].mean() < pair_distance["cpu"].mean() / 2
-    and set(furthest.index.get_level_values("ood")) == {"svhn"},
-    figures=away,
+    when=pair_distance["paper"].mean() < pair_distance["cpu"].mean() / 2
+    and same.iloc[1] <= same.iloc[0],
+    figures=pair_distance.mean().add_suffix(", distance on low data"),
 )
 show_figure(
     figure,
@@ -236,6 +256,14 @@ say(
     when=up_the_resnets["mahalanobis"].is_monotonic_increasing
     and moved["mahalanobis"] > 5 * moved["msp"],
     figures=moved,
+)
+say(
+    f"""
+    On the full CIFAR-10, the distance from the paper falls from {away.iloc[0]:.0f} points on `cpu` to
+    {away.iloc[-1]:.0f} on the deepest public ResNet.
+    """,
+    when=away.iloc[-1] < away.iloc[0] / 2,
+    figures=away,
 )
 both_rungs = distance.unstack("rung").reindex(columns=["cpu", "deep"]).dropna()
 say(
@@ -303,9 +331,6 @@ show_rungs(
     "In AUROC points. Positive means that a distance detector wins the pair.",
     four.filter(regex="^(?!fold_)"),
 )
-on_cifar10 = (
-    ours_lead.xs("cifar10", level="id", drop_level=False).unstack("ood").droplevel(["id", "regime"])
-)
 on_a_tenth = (
     lead.unstack("ood")
     .reindex([("cifar10", "low", rung) for rung in ("cpu", "deep", "paper", PUBLISHED)])
@@ -339,18 +364,62 @@ say(
     f"""
     **One training can mislead.** Of `deep`'s {len(seed_flips)} seeds, that flip shows on {seed_flips.sum()}.
     Against SVHN, Mahalanobis's AUROC is {against_svhn.max():.0f} on one seed and {against_svhn.min():.0f} on
-    another. Test accuracy varies too, from {seed_accuracy.min():.0f}% to {seed_accuracy.max():.0f}%. These networks
-    [differ in precision](what_was_run.ipynb#departures-and-hindsight) as well as in seed. Read a rung with
-    one seed as a single draw.
+    another. Test accuracy varies too, from {seed_accuracy.min():.0f}% to {seed_accuracy.max():.0f}%.
+    Read a rung with one seed as a single draw.
     """,
     when=against_svhn.max() - against_svhn.min() > 10
     and not (ask.own and ask.own.profile.name == "deep"),
     figures={"highest": against_svhn.max(), "lowest": against_svhn.min()},
 )
-near = on_cifar10[["celeba", "tinyimagenet"]]
+
+# %% [markdown]
+# ## Is it the published winner?
+#
+# A pair's winner is the best of the four untuned detectors. Here is how often a rung has the same one as
+# the paper, and how often a distance detector wins.
+
+# %%
+show_table(
+    in_order(winners).rename(regime_name, level="regime").rename_axis(["Regime", "Rung"]),
+    "The winners on each rung",
+    "Counts of pairs, by means over the seeds. The last column counts the published wins of a distance on the same pairs.",
+    csv=four.filter(regex="^(?!fold_)"),
+)
+odin_wins = (
+    best.query("regime == 'low'").set_index("rung")[["method", "method_published"]] == "odin"
+)
+odin_wins = odin_wins.groupby("rung").sum().reindex(["cpu"]).iloc[0]
 say(
     f"""
-    **One result does not appear on any rung.** In the paper, a distance also wins CIFAR-10 against CelebA
+    On low data a match comes cheaply. ODIN wins {odin_wins["method_published"]:.0f} of these pairs in the paper, and
+    {odin_wins["method"]:.0f} on `cpu`, where a distance hardly ever wins. On `paper`, a distance wins as often as
+    published, though not always on the same pairs.
+    """,
+    when=odin_wins.min() > len(pair_distance) / 2
+    and ("low", "paper") in winners.query("`Won by a distance` == `In the paper`").index
+    and ("low", "cpu") in winners.query("`Won by a distance` < 2").index,
+    figures=odin_wins.set_axis(["ODIN's wins on cpu", "in the paper"]),
+)
+on_full = winners.xs("full", level="regime")
+on_deep = on_full.reindex(["deep"]).iloc[0]
+say(
+    f"""
+    **The distances' lead on the full data appears on no rung.** In the paper, a distance wins
+    {on_deep["In the paper"]:.0f} of these {on_deep["Pairs"]:.0f} pairs, and on `deep` it wins {on_deep["Won by a distance"]:.0f}.
+    Our only such wins are against SVHN. We have not trained the paper's own network on the full data.
+    """,
+    when=(on_full["Won by a distance"] < on_full["In the paper"]).all()
+    and set(best.query("regime == 'full' and method in @DISTANCE")["ood"]) == {"svhn"}
+    and "paper" not in on_full.index,
+    figures=on_full["Won by a distance"].add_suffix(", pairs won by a distance"),
+)
+near = (
+    lead.drop(PUBLISHED, level="rung").unstack("ood").query("id == 'cifar10' and regime == 'low'")
+)
+near = near[["celeba", "tinyimagenet"]].droplevel(["id", "regime"])
+say(
+    f"""
+    **Two wins on low data are missing too.** In the paper, a distance wins a tenth of CIFAR-10 against CelebA
     and against TinyImageNet. On all of our networks it loses both. `paper` comes closest, and loses by
     {-near["celeba"].max():.1f} and {-near["tinyimagenet"].max():.1f} points.
     """,
@@ -422,14 +491,28 @@ say(
 tested = said.query("paper != '–'")
 say(
     f"""
-    **`paper` agrees with all {len(tested)} claims that its low-data networks can test.** Unlike on `cpu` and `deep`,
-    [POD beats both Mahalanobis and MSP](low_data.ipynb#who-leads-now) on most low-data pairs. With no
+    **`paper` agrees with all {len(tested)} claims that its low-data networks can test.** With no
     full-data networks, it cannot test whether the amount of data changes the leader.
     """,
     when=(tested["paper"] == "agrees").all()
-    and set(rows.query("rung == 'paper'")["regime"]) == {"low"}
-    and list(said.loc[claims.POD_LEADS.statement]) == ["differs", "differs", "agrees"],
+    and set(rows.query("rung == 'paper'")["regime"]) == {"low"},
     figures=said["paper"].value_counts(),
+)
+over_msp = pd.DataFrame(
+    {
+        rung: standings.count_wins(own).loc["low", "pod", "msp"]
+        for rung, own in means.query("regime == 'low'").groupby("rung")
+    }
+).reindex(columns=["deep", "paper"])
+say(
+    f"""
+    **Two of these verdicts turn on one pair.** On low data, POD beats MSP on {over_msp["deep"]["wins"]:.0f} of
+    {over_msp["deep"]["pairs"]:.0f} pairs on `deep`, and on {over_msp["paper"]["wins"]:.0f} on `paper`. With one more,
+    `deep` would agree that [POD leads MSP](low_data.ipynb#who-leads-now), and that less data changes a leader.
+    """,
+    when=list(over_msp.loc["wins"] - over_msp.loc["losses"]) == [-1, 1]
+    and {claims.DATA_SIZE.statement, claims.POD_LEADS.statement} <= set(still),
+    figures=over_msp.loc["wins"].add_suffix(", POD's wins over MSP"),
 )
 
 # %% [markdown]
@@ -462,6 +545,18 @@ say(
     when=fresh["combined"] > 5,
     figures=fresh.head(5),
 )
+by_network = later.pivot_table("auroc", ["rung", "regime", "id", "ood", "seed"], "method")
+by_network = by_network.drop("cpu", level="rung", errors="ignore")
+unaveraged = by_network.rsub(by_network[list(TABLE_1)].max(axis=1), axis=0).max()
+say(
+    f"""
+    A mean over seeds softens a worst case. On a single trained network, {named(single.index[0])} trails by up to
+    {unaveraged[single.index[0]]:.1f} points and Combined by up to {unaveraged["combined"]:.1f}. That is also why
+    [a chapter that takes one seed](beyond_choice.ipynb#avoiding-the-choice) has other figures for `deep`.
+    """,
+    when=unaveraged[single.index[0]] > single.iloc[0] + 1,
+    figures=unaveraged.nsmallest(5),
+)
 safer = on_paper[on_paper < on_paper["combined"]].sort_values()
 say(
     f"""
@@ -477,7 +572,8 @@ say(
 #
 # Mahalanobis and ODIN were first published on a DenseNet of this shape {cite:p}`lee2018,liang2018`.
 # Their headline figures use OOD images for tuning, and Mahalanobis's use several layers. Ours use neither,
-# and two of our test sets are [stand-ins](what_was_run.ipynb#images).
+# and two of our test sets are [stand-ins](what_was_run.ipynb#images). We have not compared our figures with
+# those of the checkpoints' own authors, {cite:t}`sun2022dice`, whose tables we could not obtain.
 
 # %% tags=["show-input"]
 others = published("public").dropna(subset="auroc")
@@ -500,4 +596,16 @@ else:
         "DenseNet-100 here and elsewhere",
         "AUROC (%). The file of rows says how each published setting differs from ours.",
         csv=beside,
+    )
+    behind = (beside["auroc"] - beside["auroc_ours"]).groupby([beside["method"], beside["ood"]])
+    behind = behind.mean()
+    say(
+        f"""
+        **Mahalanobis falls far short of its published figures against TinyImageNet,** by
+        {behind["mahalanobis", "tinyimagenet"]:.0f} points, and against SVHN by {behind["mahalanobis", "svhn"]:.0f}.
+        Both the detector and the images differ from theirs, so this does not refute those figures. It shows
+        that they do not carry over to the untuned, one-layer form on our images.
+        """,
+        when=behind.idxmax() == ("mahalanobis", "tinyimagenet") and behind.max() > 20,
+        figures=behind["mahalanobis"],
     )
