@@ -84,16 +84,36 @@ strict = uncertainty.comparisons(untuned, replace(rule, correction="holm"))
 decided = (compared[["images", "seeds"]] != 0).mean()
 each_way, each_way_strict = (uncertainty.reversed_match_ups(c, "seeds") for c in (compared, strict))
 
-# %% tags=["answer"]
-answer(
-    f"""
-    On these networks, nearly all wins ({decided["images"]:.0%}) would outlast new test images. Fewer
-    ({decided["seeds"]:.0%}) can be shown to outlast training the network again.
-    """,
-    ours,
-    when=decided["images"] > 0.9 and decided["images"] > decided["seeds"] > 0,
-    figures=(100 * decided).add_prefix("% decided over "),
+largest = ask(beyond.wins, "untuned_folds")  # which may have one seed
+untuned_largest = standings.of_methods(largest.rows, TABLE_1)
+on_largest = uncertainty.comparisons(untuned_largest, rule)
+decided_largest = (on_largest["images"] != 0).mean()
+both_ways, both_ways_above = (
+    uncertainty.reversed_match_ups(c, "images") for c in (on_largest, compared)
 )
+
+# %% tags=["answer"]
+if largest.network == ours.network:
+    answer(
+        f"""
+        On these networks, most wins ({decided["images"]:.0%}) would outlast new test images. Fewer
+        ({decided["seeds"]:.0%}) can be shown to outlast training the network again.
+        """,
+        ours,
+        when=decided["images"] > 0.5 and decided["images"] > decided["seeds"] > 0,
+        figures=(100 * decided).add_prefix("% decided over "),
+    )
+else:
+    answer(
+        f"""
+        On our deep networks, {decided_largest:.0%} of the wins would outlast new test images, and of any two detectors
+        each has such a win over the other. Testing a win against retraining takes several seeds, which only
+        smaller networks have throughout. There, {decided["seeds"]:.0%} of the wins can be shown to outlast it.
+        """,
+        f"deep networks ({largest.extent}), and smaller ones ({ours.extent})",
+        when=both_ways.all(),
+        figures={"% decided over images": 100 * decided_largest},
+    )
 kinds = {
     2: ("Left wins", "#0072B2"),
     1: ("Left, on these networks", style.tint("#0072B2", 0.4)),
@@ -127,7 +147,7 @@ show_figure(
 # %%
 say(
     f"""
-    The paper's inconsistency barely shows on these networks. Only MSP and ODIN each have a lasting win over the
+    On the networks with {counted(ours.seeds, "seed")}, the paper's inconsistency barely shows. Only MSP and ODIN each have a lasting win over the
     other. Under Holm's stricter correction, which limits the chance of even one false verdict, no
     two detectors do, and {(strict["seeds"] != 0).mean():.0%} of the wins last.
     """,
@@ -188,20 +208,13 @@ if added := list(ours.results.profile.detectors):  # by a reader's own profile
 # The verdicts above need several seeds. The largest networks that have run in both regimes may have only
 # one, and can then show only which wins would outlast new test images.
 
-# %% tags=["show-input"]
-largest = ask(beyond.wins, "untuned_folds")
-on_largest = uncertainty.comparisons(standings.of_methods(largest.rows, TABLE_1), rule)
-both_ways, both_ways_above = (
-    uncertainty.reversed_match_ups(c, "images") for c in (on_largest, compared)
-)
-
 # %%
 if largest.network == ours.network:
     say("Here they are the same networks.")
 else:
     say(
         f"""
-        On these, {(on_largest["images"] != 0).mean():.0%} of the wins would. The paper's inconsistency is wider here:
+        The paper's inconsistency is wider on these:
         in all {len(both_ways)} match-ups of two detectors, each side has such a win over the other.
         On the smaller networks, that is so in {both_ways_above.sum()}.
         """,
@@ -253,13 +266,13 @@ if retrained.network != ours.network:
 
 # %% tags=["show-input"]
 figure, axes = style.subplots(1, 2, height=2.2, sharey=True)
-for axis, (regime, part) in zip(axes, untuned.groupby("regime", sort=False), strict=True):
+for axis, (regime, part) in zip(axes, untuned_largest.groupby("regime", sort=False), strict=True):
     for method, (rank, low, high) in uncertainty.mean_ranks(part)[::-1].iterrows():
         interval = [[rank - low], [high - rank]]
         axis.errorbar(rank, detector_name(method), xerr=interval, **style.point_style(method))
     axis.set(title=regime_name(regime), xlabel="Mean rank (1 is best)", xticks=[1, 2, 3, 4])
 
-regret = standings.regrets(untuned)
+regret = standings.regrets(untuned_largest)
 printed = standings.regrets(standings.of_methods(published("results"), TABLE_1))
 printed_worst = printed[printed.index.isin(regret.index)].max().dropna()
 
@@ -269,16 +282,16 @@ show_figure(
     "Mean ranks",
     f"""
     Each detector's mean rank over the pairs, with a 95% interval over
-    {"seeds and images" if ours.seeds > 1 else "images"}. All pairs of one network are redrawn
+    {"seeds and images" if largest.seeds > 1 else "images"}. All pairs of one network are redrawn
     together. Noise pulls every rank towards the middle, so an interval is lopsided, and is widened
-    where it would miss its estimate. It speaks of these pairs, not of others. {ours.stamp}
+    where it would miss its estimate. It speaks of these pairs, not of others. {largest.stamp}
     """,
 )
 show_table(
-    tables.regret_table(untuned),
+    tables.regret_table(untuned_largest),
     "Regret of the paper's detectors",
-    f"Over {counted(len(regret), 'case')}, from the lowest worst regret to the highest. {ours.stamp}",
-    csv=untuned,
+    f"Over {counted(len(regret), 'case')}, from the lowest worst regret to the highest. {largest.stamp}",
+    csv=untuned_largest,
 )
 if not printed_worst.empty:
     say(
@@ -303,7 +316,7 @@ with_ten, now = (stats.t.isf(alpha / 2, n - 1) / n**0.5 for n in (10, ours.seeds
 # %%
 say(
     f"""
-    The typical comparison needs a lead of {needed["images_margin"]:.1f} points to outlast new test
+    On the networks with {counted(ours.seeds, "seed")}, the typical comparison needs a lead of {needed["images_margin"]:.1f} points to outlast new test
     images, and of {needed["seeds_margin"]:.1f} to outlast retraining too. Ten seeds would shrink
     the seeds' part of the interval to about {with_ten / now:.0%} of its width.
     """,
