@@ -64,14 +64,18 @@ show_table(
     """,
     csv=tables.tidy_sources(sources),
 )
-printed_worst, worst = (summary["Worst regret"] for summary in summaries.values())
+printed_regret, regret = map(standings.regrets, sources.values())
+printed_worst = (
+    printed_regret.reindex(regret.index).max().fillna(0)
+)  # it may have none of our pairs
+worst = regret.max()
 say(
     f"""
-    Whichever one you trusted, some pair would cost you dearly. The smallest worst regret is
+    Whichever one you trusted, some pair would cost you dearly. On our pairs, the smallest worst regret is
     {printed_worst.min():.1f} points in the paper ({named(printed_worst.idxmin())}), and
     {worst.min():.1f} in our runs ({named(worst.idxmin())}).
     """,
-    when=worst.min() > 5,
+    when=min(worst.min(), printed_worst.min()) > 5,
     figures=worst,
 )
 ours.show()

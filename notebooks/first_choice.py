@@ -100,12 +100,14 @@ answer(
 # %%
 def show_summary(name):
     own = rows[kind[rows.index] == name]
+    fewest, most = own.groupby(["network", "regime", "id"])["seed"].nunique().agg(["min", "max"])
+    seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
     show_table(
         tables.readable(summary[name]),
         f"Every detector: {name.lower()}",
         f"""
         In percent, from the mildest worst regret to the severest. The networks are
-        {listing(own["network"].unique())}, with at most {counted(own["seed"].nunique(), "seed")} each, and without
+        {listing(own["network"].unique())}, with {seeds} each, and without
         those that Combined was designed on.
         """,
         csv=own,
@@ -120,7 +122,7 @@ mildest = worst_from_scratch.index[0]
 say(
     f"""
     Shallow or deep, Combined is within a point of the highest mean AUROC, but on one pair it is
-    {worst_from_scratch["combined"]:.0f} points behind. {named(mildest)} has the mildest worst case, and
+    {worst_from_scratch["combined"]:.0f} points behind. Over both tables together, {named(mildest)} has the mildest worst case, and
     that caution costs it up to {scratch_cost[mildest]:.0f} points on average.
     """,
     when=scratch_cost["combined"] < 1 < scratch_cost[mildest],
