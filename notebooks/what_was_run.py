@@ -20,6 +20,7 @@ from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.report.tables import Cell
 from oodpaper.study import PROFILES, Committed, beyond, open_results, paper
+from oodpaper.study.plan import duration
 
 check_parameters(globals())
 
@@ -88,7 +89,7 @@ hours = (done["seconds"].where(on_a_gpu, done["cpu_seconds"]) / 3600).rename("Ho
 def cost(own):
     units = on_a_gpu.map({True: "a GPU", False: "a CPU core"})
     spent = hours.reindex(own.index).groupby(units).sum()
-    return listing(f"{total:.1f} hours of {unit}" for unit, total in spent.items())
+    return listing(f"{duration(3600 * total)} of {unit}" for unit, total in spent.items())
 
 
 # %% tags=["answer"]
@@ -111,7 +112,7 @@ devices = "; ".join(map(literal, filter(None, done["device"].dropna().unique()))
 show_table(
     table.rename_axis(["Profile", "Networks"]),
     "The networks",
-    f"Those that are finished, and the sum of their training times, on a GPU or on one CPU core. Trained on: {devices}.",
+    f"Those that are finished, and the sum of their training times, on a GPU or on one CPU core. Scoring is not counted, so a public network costs nothing here. Trained on: {devices}.",
     csv=done,
 )
 

@@ -373,7 +373,7 @@ _DEEP_LOW = Epochs(500, 375, 125)
 DEEP = replace(
     PAPER,
     name="deep",
-    summary="ResNet-34 at a quarter of its width, trained until it fits the benchmark images",
+    summary="ResNet-34 at a quarter of its width, trained long on the benchmark images",
     datasets=_benchmarks(
         cifar=(Epochs(96, 84, 12), _DEEP_LOW), svhn=(Epochs(72, 63, 9), _DEEP_LOW)
     ),
