@@ -506,11 +506,11 @@ over_msp = pd.DataFrame(
 ).reindex(columns=["deep", "paper"])
 say(
     f"""
-    **Two of these verdicts turn on one pair.** On low data, POD beats MSP on {over_msp["deep"]["wins"]:.0f} of
-    {over_msp["deep"]["pairs"]:.0f} pairs on `deep`, and on {over_msp["paper"]["wins"]:.0f} on `paper`. With one more,
-    `deep` would agree that [POD leads MSP](low_data.ipynb#who-leads-now), and that less data changes a leader.
+    **Two verdicts rest on a close match, that of POD and MSP:** whether [POD leads on low data](low_data.ipynb#who-leads-now),
+    and whether less data changes a leader. POD wins {over_msp["paper"]["wins"]:.0f} of the {over_msp["paper"]["pairs"]:.0f}
+    low-data pairs on `paper`. On `deep` it wins {over_msp["deep"]["wins"]:.0f}, by the means over all of its seeds.
     """,
-    when=list(over_msp.loc["wins"] - over_msp.loc["losses"]) == [-1, 1]
+    when=((over_msp.loc["wins"] - over_msp.loc["losses"]).abs() <= 3).all()
     and {claims.DATA_SIZE.statement, claims.POD_LEADS.statement} <= set(still),
     figures=over_msp.loc["wins"].add_suffix(", POD's wins over MSP"),
 )
