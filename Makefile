@@ -63,7 +63,7 @@ lab: install-lab install-timm  ## Open the notebooks in JupyterLab
 	$(python) -m jupyterlab notebooks
 
 test: install-test  ## Run the quick tests, offline
-	$(python) -m pytest -m "not slow and not cuda"
+	$(python) -m pytest -m "not slow and not cuda" -n 2 --dist loadfile
 
 test-slow: install-test  ## Run the long tests: repeated kills, a local SLURM, large models
 	$(python) -m pytest -m "slow and not cuda" -rs
