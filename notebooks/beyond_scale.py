@@ -478,14 +478,15 @@ said = verdicts.reindex(columns=["cpu", "deep", "paper"]).map(
 )
 gained = said.query("cpu == 'differs' and deep == 'agrees'").index
 still = said.query("cpu == 'differs' and deep == 'differs'").index
+about_pod = {claims.POD_LEADS.statement, claims.DATA_SIZE.statement}
 say(
     """
-    **Two claims appear on `deep` that `cpu` lacks:** no detector beats another on every pair, and ODIN's best
-    step usually changes with the amount of data. **One central claim does not appear.** On neither rung does
-    less data change the leader between two untuned detectors, or between tuned ODIN and Mahalanobis.
+    **Four claims appear on `deep` that `cpu` lacks.** No detector beats another on every pair, and ODIN's best
+    step usually changes with the amount of data. POD leads MSP on low data, so less data also changes a leader.
+    **One central claim does not appear.** On neither rung do tuned ODIN and Mahalanobis change places.
     """,
-    when=set(gained) == {claims.NO_SWEEP.statement, claims.BEST_STEP.statement}
-    and {claims.DATA_SIZE.statement, claims.TUNED_ORDER.statement} <= set(still),
+    when=set(gained) == {claims.NO_SWEEP.statement, claims.BEST_STEP.statement} | about_pod
+    and claims.TUNED_ORDER.statement in still,
     figures=(said == "agrees").sum().add_suffix(", claims that agree"),
 )
 tested = said.query("paper != '–'")
@@ -504,14 +505,18 @@ over_msp = pd.DataFrame(
         for rung, own in means.query("regime == 'low'").groupby("rung")
     }
 ).reindex(columns=["deep", "paper"])
+first_seed = rows.query("rung == 'deep' and seed == 0")
 say(
     f"""
-    **Two verdicts rest on a close match, that of POD and MSP:** whether [POD leads on low data](low_data.ipynb#who-leads-now),
-    and whether less data changes a leader. POD wins {over_msp["paper"]["wins"]:.0f} of the {over_msp["paper"]["pairs"]:.0f}
-    low-data pairs on `paper`. On `deep` it wins {over_msp["deep"]["wins"]:.0f}, by the means over all of its seeds.
+    **Two verdicts rest on one pair:** that POD leads on low data, and that less data changes a leader. POD beats
+    MSP on {over_msp["deep"]["wins"]:.0f} of the {over_msp["deep"]["pairs"]:.0f} low-data pairs, on `deep` and on `paper` alike.
+    This table averages all of a rung's seeds. [The low-data chapter](low_data.ipynb) takes only the seed that
+    has both regimes. There MSP keeps its lead, so the front page says that ours differs on the amount of data.
     """,
-    when=((over_msp.loc["wins"] - over_msp.loc["losses"]).abs() <= 3).all()
-    and {claims.DATA_SIZE.statement, claims.POD_LEADS.statement} <= set(still),
+    when=(over_msp.loc["wins"] - over_msp.loc["losses"] == 1).all()
+    and about_pod <= set(gained)
+    and not (ask.own and ask.own.profile.name == "deep")
+    and not verdict(claims.DATA_SIZE, first_seed).best,
     figures=over_msp.loc["wins"].add_suffix(", POD's wins over MSP"),
 )
 

@@ -92,6 +92,13 @@ both_ways, both_ways_above = (
     uncertainty.reversed_match_ups(c, "images") for c in (on_largest, compared)
 )
 
+# Low data is cheaper, so larger networks get their further seeds there first.
+retrained = ask(beyond.wins, "untuned_folds", regime="low", several_seeds=True)
+untuned_low = standings.of_methods(retrained.rows, TABLE_1)
+on_retrained = uncertainty.comparisons(untuned_low, rule)
+low_above = compared[compared["regime"] == "low"]
+lasting, lasting_above = ((c["seeds"] != 0).mean() for c in (on_retrained, low_above))
+
 # %% tags=["answer"]
 if largest.network == ours.network:
     answer(
@@ -107,11 +114,13 @@ else:
     answer(
         f"""
         On our deep networks, {decided_largest:.0%} of the wins would outlast new test images, and of any two detectors
-        each has such a win over the other. Testing a win against retraining takes several seeds, which only
-        smaller networks have throughout. There, {decided["seeds"]:.0%} of the wins can be shown to outlast it.
+        each has such a win over the other. Far fewer can be shown to outlast training the network again. On low
+        data, where we have {counted(retrained.seeds, "seed")}, that is {lasting:.0%} of the wins, against {lasting_above:.0%} on smaller networks.
         """,
-        f"deep networks ({largest.extent}), and smaller ones ({ours.extent})",
-        when=both_ways.all(),
+        f"{largest.extent}, with {retrained.seeds} on low data; and {ours.extent}",
+        when=both_ways.all()
+        and retrained.network == largest.network
+        and lasting < decided_largest / 2,
         figures={"% decided over images": 100 * decided_largest},
     )
 kinds = {
@@ -228,21 +237,16 @@ else:
         csv=on_largest,
     )
 
-# %% tags=["show-input"]
-# Low data is cheaper, so larger networks get their further seeds there first.
-retrained = ask(beyond.wins, "untuned_folds", regime="low", several_seeds=True)
-low = standings.of_methods(retrained.rows, TABLE_1)
-on_retrained = uncertainty.comparisons(low, rule)
-low_above = compared[compared["regime"] == "low"]
-lasting, lasting_above = ((c["seeds"] != 0).mean() for c in (on_retrained, low_above))
-
 # %%
 if retrained.network != ours.network:
     say(
         f"""
-        On low data, these networks have {counted(retrained.seeds, "seed")}. There, {lasting:.0%} of the wins
-        can be shown to outlast retraining, against {lasting_above:.0%} on the smaller networks.
-        """
+        On low data, these networks have {counted(retrained.seeds, "seed")}, and {lasting:.0%} of the wins
+        can be shown to outlast retraining. No two detectors each have such a win over the other. So these
+        few seeds neither confirm the inconsistency for other trainings nor rule it out.
+        """,
+        when=not uncertainty.reversed_match_ups(on_retrained, "seeds").any(),
+        figures={"% decided over seeds": 100 * lasting},
     )
     show_table(
         verdict_table(on_retrained, retrained.seeds),
@@ -251,10 +255,10 @@ if retrained.network != ours.network:
         csv=on_retrained,
     )
     show_table(
-        tables.metric_table({retrained.label: low}),
+        tables.metric_table({retrained.label: untuned_low}),
         "AUROC on low data from seed to seed, on larger networks",
         f"In percent, as {retrained.spread}. The best of a line is bold. {retrained.stamp}",
-        csv=low,
+        csv=untuned_low,
     )
 
 # %% [markdown]

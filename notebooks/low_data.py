@@ -58,10 +58,10 @@ show_source(paper.untuned, paper.untuned_detectors)
 # %% tags=["show-input"]
 counts = standings.count_wins(ours.rows)
 lead = (counts["wins"] - counts["losses"]).unstack("regime")
-low_auroc = standings.means(standings.in_regime(ours.rows, "low"))
-pod_ahead = (low_auroc["pod"] > low_auroc["msp"]).sum()  # before the paper's rounding
 reversed_ours = standings.reversals(counts)
 reversed_printed = standings.reversals(standings.count_wins(printed))
+retrained = ask(paper.untuned, regime="low", several_seeds=True, **settings)
+low_retrained = standings.count_wins(retrained.rows).loc["low", "pod", "msp"]
 
 figure, axes = style.subplots(1, 2, sharey=True)
 for axis, (title, rows) in zip(
@@ -81,12 +81,14 @@ judge(
     claims.DATA_SIZE.holds(ours.rows),
     ours,
     paper=f"Between two detectors, less data changes the leader in {len(reversed_printed)} of 6 match-ups.",
-    ours=f"""Of any two detectors, the one that leads on the full data also leads on the low. But MSP keeps
-    its lead over POD by one pair, and only with AUROCs rounded as in the paper. Unrounded, POD takes
-    {pod_ahead} of the {len(low_auroc)} low-data pairs.""",
+    ours=f"""On the one seed that has both regimes, no leader changes, but it is too close to call. MSP keeps
+    its lead over POD by one pair. By the means of {retrained.seeds} low-data seeds, POD takes that lead, with
+    {low_retrained["wins"]} of the {low_retrained["pairs"]} pairs, and the claim would hold.""",
     when=((lead["full"] * lead["low"]) > 0).all()
     and lead["low"]["msp", "pod"] == 1
-    and 2 * pod_ahead > len(low_auroc),
+    and ours.seeds == 1
+    and retrained.network == ours.network
+    and low_retrained["wins"] > low_retrained["losses"],
     figures={"match-ups that change leader": len(reversed_ours)},
     box="answer",
 )
