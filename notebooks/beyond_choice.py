@@ -246,10 +246,11 @@ answer(
     f"""
     We could not predict the winner, nor safely avoid the choice. At its worst, an average of four
     detectors trails the best of the paper's four by {worst["combined"]:.0f} AUROC points. Every single detector
-    trails by {int(single.min())} or more on some network, but on our deep ones KNN is the safer.
+    trails by {int(single.min())} or more on some network, but on one seed of our deep ones KNN is the safer.
     """,
     f"networks {'; and '.join(extents)}",
     when=is_deep
+    and ours.seeds == 1
     and "Pretrained" in fresh
     and informed <= blind
     and goal < worst["combined"] < single.min()
@@ -284,10 +285,10 @@ by_id = pd.concat(held_out)["combined"].groupby("id").max()
 say(
     f"""
     We had hoped to stay within {goal:g} points everywhere, and Combined misses that goal on every ID set.
-    On the deep networks its worst regret is {from_scratch["combined"]:.1f}, against {from_scratch["knn"]:.1f} for KNN alone.
-    [The public networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) test it further, and
+    On one seed of the deep networks its worst regret is {from_scratch["combined"]:.1f}, against {from_scratch["knn"]:.1f} for KNN alone.
+    [Further seeds and the public networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) test both again, and
     [Which detector should I try first?](first_choice.ipynb) draws the advice.
     """,
-    when=(by_id > goal).all() and is_deep,
+    when=(by_id > goal).all() and is_deep and ours.seeds == 1,
     figures=by_id.add_suffix(", worst regret"),
 )

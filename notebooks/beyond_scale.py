@@ -481,8 +481,13 @@ still = said.query("cpu == 'differs' and deep == 'differs'").index
 about_pod = {claims.POD_LEADS.statement, claims.DATA_SIZE.statement}
 say(
     """
-    **Four claims appear on `deep` that `cpu` lacks.** No detector beats another on every pair, and ODIN's best
-    step usually changes with the amount of data. POD leads MSP on low data, so less data also changes a leader.
+    **Four claims appear on `deep` that `cpu` lacks:**
+
+    - No detector beats another on every pair.
+    - ODIN's best step usually changes with the amount of data.
+    - POD leads Mahalanobis and MSP on low data, by the narrowest margin.
+    - Less data changes a leader, by that same margin.
+
     **One central claim does not appear.** On neither rung do tuned ODIN and Mahalanobis change places.
     """,
     when=set(gained) == {claims.NO_SWEEP.statement, claims.BEST_STEP.statement} | about_pod
@@ -506,15 +511,24 @@ over_msp = pd.DataFrame(
     }
 ).reindex(columns=["deep", "paper"])
 first_seed = rows.query("rung == 'deep' and seed == 0")
+pod_leads = pd.Series(
+    {
+        seed: standings.count_wins(own).eval("wins > losses")["low", "pod", "msp"]
+        for seed, own in four.query("rung == 'deep' and regime == 'low'").groupby("seed")
+    }
+)
 say(
     f"""
     **Two verdicts rest on one pair:** that POD leads on low data, and that less data changes a leader. POD beats
     MSP on {over_msp["deep"]["wins"]:.0f} of the {over_msp["deep"]["pairs"]:.0f} low-data pairs, on `deep` and on `paper` alike.
-    This table averages all of a rung's seeds. [The low-data chapter](low_data.ipynb) takes only the seed that
-    has both regimes. There MSP keeps its lead, so the front page says that ours differs on the amount of data.
+    That is by means over the seeds. Taken one at a time, {pod_leads.sum()} of `deep`'s {len(pod_leads)} seeds gives POD the lead,
+    so it [may not outlast retraining](beyond_wins.ipynb#on-larger-networks). On the one seed that has both
+    regimes, MSP keeps its lead. [The low-data chapter](low_data.ipynb) and the front page take that seed, and so
+    mark the second claim *ours differs*.
     """,
     when=(over_msp.loc["wins"] - over_msp.loc["losses"] == 1).all()
     and about_pod <= set(gained)
+    and pod_leads.sum() == 1
     and not (ask.own and ask.own.profile.name == "deep")
     and not verdict(claims.DATA_SIZE, first_seed).best,
     figures=over_msp.loc["wins"].add_suffix(", POD's wins over MSP"),
@@ -552,14 +566,18 @@ say(
 )
 by_network = later.pivot_table("auroc", ["rung", "regime", "id", "ood", "seed"], "method")
 by_network = by_network.drop("cpu", level="rung", errors="ignore")
-unaveraged = by_network.rsub(by_network[list(TABLE_1)].max(axis=1), axis=0).max()
+network_regret = by_network.rsub(by_network[list(TABLE_1)].max(axis=1), axis=0)
+unaveraged, on_deep_networks = network_regret.max(), network_regret.query("rung == 'deep'").max()
 say(
     f"""
     A mean over seeds softens a worst case. On a single trained network, {named(single.index[0])} trails by up to
     {unaveraged[single.index[0]]:.1f} points and Combined by up to {unaveraged["combined"]:.1f}. That is also why
     [a chapter that takes one seed](beyond_choice.ipynb#avoiding-the-choice) has other figures for `deep`.
+    KNN looks much the safer there, but on another seed of `deep` it trails by {on_deep_networks["knn"]:.1f} points.
     """,
-    when=unaveraged[single.index[0]] > single.iloc[0] + 1,
+    when=unaveraged[single.index[0]] > single.iloc[0] + 1
+    and on_deep_networks["knn"]
+    > network_regret.query("rung == 'deep' and seed == 0")["knn"].max() + 1,
     figures=unaveraged.nsmallest(5),
 )
 safer = on_paper[on_paper < on_paper["combined"]].sort_values()

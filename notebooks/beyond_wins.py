@@ -98,6 +98,7 @@ untuned_low = standings.of_methods(retrained.rows, TABLE_1)
 on_retrained = uncertainty.comparisons(untuned_low, rule)
 low_above = compared[compared["regime"] == "low"]
 lasting, lasting_above = ((c["seeds"] != 0).mean() for c in (on_retrained, low_above))
+lasting_each_way = uncertainty.reversed_match_ups(on_retrained, "seeds")
 
 # %% tags=["answer"]
 if largest.network == ours.network:
@@ -114,13 +115,14 @@ else:
     answer(
         f"""
         On our deep networks, {decided_largest:.0%} of the wins would outlast new test images, and of any two detectors
-        each has such a win over the other. Far fewer can be shown to outlast training the network again. On low
-        data, where we have {counted(retrained.seeds, "seed")}, that is {lasting:.0%} of the wins, against {lasting_above:.0%} on smaller networks.
+        each has such a win over the other. Retraining is a harder test. On low data, where we have
+        {counted(retrained.seeds, "seed")}, only {lasting:.0%} of the wins can be shown to pass it, and no two detectors each have one that does.
         """,
-        f"{largest.extent}, with {retrained.seeds} on low data; and {ours.extent}",
+        f"{largest.extent}, with {retrained.seeds} on low data",
         when=both_ways.all()
         and retrained.network == largest.network
-        and lasting < decided_largest / 2,
+        and lasting < 0.5
+        and not lasting_each_way.any(),
         figures={"% decided over images": 100 * decided_largest},
     )
 kinds = {
@@ -238,14 +240,14 @@ else:
     )
 
 # %%
-if retrained.network != ours.network:
+if retrained.seeds > 1 and retrained.network == largest.network != ours.network:
     say(
         f"""
         On low data, these networks have {counted(retrained.seeds, "seed")}, and {lasting:.0%} of the wins
-        can be shown to outlast retraining. No two detectors each have such a win over the other. So these
-        few seeds neither confirm the inconsistency for other trainings nor rule it out.
+        can be shown to outlast retraining, against {lasting_above:.0%} on the smaller networks. No two detectors
+        each have such a win over the other. So these few seeds neither confirm the inconsistency for other trainings nor rule it out.
         """,
-        when=not uncertainty.reversed_match_ups(on_retrained, "seeds").any(),
+        when=not lasting_each_way.any(),
         figures={"% decided over seeds": 100 * lasting},
     )
     show_table(

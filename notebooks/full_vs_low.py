@@ -81,10 +81,13 @@ over_pod = standings.count_wins(ours.rows).loc["low", "msp", "pod"]
 answer(
     f"""
     In the paper, less data changes the leader in {flips[PUBLISHED, "untuned"]} of the 6 match-ups
-    between untuned detectors. In our runs it changes none, though MSP keeps its lead over POD by one pair.
+    between untuned detectors. On our one seed that has both regimes it changes none. But MSP keeps its lead over
+    POD by one pair, and [further seeds](low_data.ipynb) test that lead.
     """,
     ours,
-    when=flips[OURS, "untuned"] == 0 and over_pod["wins"] - over_pod["losses"] == 1,
+    when=ours.seeds == 1
+    and flips[OURS, "untuned"] == 0
+    and over_pod["wins"] - over_pod["losses"] == 1,
     figures=flips,
 )
 

@@ -162,8 +162,8 @@ judge(
     ours,
     paper=f"The best step differs between the regimes on {printed_changes.sum()} of the 16 pairs.",
     ours=f"""ODIN's best step differs between the regimes on {changes.sum()} of the {len(changes)} pairs,
-    which is the barest majority.""",
-    when=changes.sum() == len(changes) // 2 + 1,
+    which on this one seed is the barest majority.""",
+    when=changes.sum() == len(changes) // 2 + 1 and ours.seeds == 1,
     figures={"pairs on which it changes": changes.sum(), "pairs": len(changes)},
     box="answer",
 )

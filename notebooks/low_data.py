@@ -81,9 +81,9 @@ judge(
     claims.DATA_SIZE.holds(ours.rows),
     ours,
     paper=f"Between two detectors, less data changes the leader in {len(reversed_printed)} of 6 match-ups.",
-    ours=f"""On the one seed that has both regimes, no leader changes, but it is too close to call. MSP keeps
-    its lead over POD by one pair. By the means of {retrained.seeds} low-data seeds, POD takes that lead, with
-    {low_retrained["wins"]} of the {low_retrained["pairs"]} pairs, and the claim would hold.""",
+    ours=f"""On the one seed that has both regimes, no leader changes, but only just: on low data, MSP leads
+    POD by one pair. Averaged over {retrained.seeds} low-data seeds, POD leads instead, {low_retrained["wins"]} pairs to
+    {low_retrained["losses"]}, which would reverse this verdict.""",
     when=((lead["full"] * lead["low"]) > 0).all()
     and lead["low"]["msp", "pod"] == 1
     and ours.seeds == 1

@@ -37,8 +37,11 @@ check_parameters(globals())
 # | Pretrained features | [Does pretraining settle it?](beyond_pretraining.ipynb) |
 # | Public networks | [Does scale explain it?](beyond_scale.ipynb); others trained them |
 #
-# Each table and figure takes the largest profile that is complete for it, and its caption names that
-# profile. The toys, the audit and the small networks of [Four detectors](methods.ipynb) and [Your own
+# Each table and figure takes the largest profile that is complete for it, with the seeds that are, and
+# its caption names both. In the repository's rows, `deep` has three seeds of its low-data classifiers
+# and one of the rest. So a table that needs the full data or POD+FT takes seed 0 alone.
+#
+# The toys, the audit and the small networks of [Four detectors](methods.ipynb) and [Your own
 # detector](own_detector.ipynb) are computed afresh by their pages, on the CPU.
 
 # %% tags=["experiment"]
