@@ -16,11 +16,12 @@ epochs = None  # the length of training; by default the profile's
 goal = 5.0  # the worst regret to stay below, in AUROC points
 
 # %% tags=["remove-cell"]
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import seaborn
 
-from oodpaper.base.checks import check_number
 from oodpaper.book import (
     Inquiry,
     answer,
@@ -30,12 +31,14 @@ from oodpaper.book import (
     show_source,
     show_table,
 )
-from oodpaper.methods.detectors import Combined
+from oodpaper.detectors import Combined
 from oodpaper.report import figures, standings, style, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted
 from oodpaper.report.standings import TABLE_1
 from oodpaper.study import PROFILES, beyond
+from oodpaper.study.committed import NotCommittedError
+from oodpaper.system.checks import check_number
 
 check_parameters(globals())
 check_number("goal", goal)
@@ -62,8 +65,10 @@ ours = ask(beyond.choice, "later", "features")
 groups = {"later": ours}
 for name in ("length", "sweep", "pretrained"):
     # Committed rows stand in for what the profile lacks, but only on the same ID sets.
-    if found := ask.if_alike(ours, beyond.choice, name, f"{name}_features"):
-        groups[name] = found
+    with suppress(NotCommittedError):
+        found = ask(beyond.choice, name, f"{name}_features")
+        if found.rows["id"].isin(ours.rows["id"]).all():
+            groups[name] = found
 show_source(beyond.choice)
 
 # %% tags=["show-input"]

@@ -21,13 +21,13 @@ import numpy as np
 import pandas as pd
 import seaborn
 
-from oodpaper.base.checks import check_number
 from oodpaper.book import answer, check_parameters, say, show_figure, show_table, toys
-from oodpaper.methods.toys import ToyDetectors, toy_2
+from oodpaper.book.toys import ToyDetectors, toy_2
 from oodpaper.report import standings, style, tables
 from oodpaper.report.names import detector_name, match_name, pair_name, regime_name
 from oodpaper.report.prose import counted, listing
 from oodpaper.report.published import published
+from oodpaper.system.checks import check_number
 
 check_parameters(globals())
 check_number("margin", margin, zero_allowed=True)

@@ -26,12 +26,12 @@ from oodpaper.book import (
     show_source,
     show_table,
 )
-from oodpaper.methods.finetuning import PairClassification
 from oodpaper.report import claims, figures, standings, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
 from oodpaper.study import paper
+from oodpaper.training.finetuning import PairClassification
 
 check_parameters(globals())
 

@@ -32,16 +32,16 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import oodpaper as op
-from oodpaper.base import demo_data
-from oodpaper.base.checks import check_count
-from oodpaper.base.networks import ResNet
 from oodpaper.book import check_parameters, say, show_figure, show_source, toys
-from oodpaper.methods.augmentation import TrainingImages
-from oodpaper.methods.detectors.softmax import top_class_log_odds
-from oodpaper.methods.training import Classification, Schedule, make_optimiser, train_epochs
+from oodpaper.datasets import demo_data
+from oodpaper.detectors.softmax import top_class_log_odds
+from oodpaper.networks.resnets import ResNet
 from oodpaper.report import score_plots, style
 from oodpaper.report.names import detector_name
 from oodpaper.report.prose import counted, named
+from oodpaper.system.checks import check_count
+from oodpaper.training.augmentation import TrainingImages
+from oodpaper.training.loop import Classification, Schedule, make_optimiser, train_epochs
 
 check_parameters(globals())
 check_count("seed", seed, minimum=0)

@@ -22,19 +22,26 @@ seeds = None  # for the study, such as [0,1]; by default the profile's
 datasets = None  # the study's ID sets, such as [cifar10,svhn]; by default the profile's
 
 # %% tags=["remove-cell"]
+import os
+import socket
 import tempfile
+from dataclasses import dataclass
+from http.client import HTTPException
 
-from oodpaper.base.checks import check_choice, check_count
-from oodpaper.book import Scale, check_parameters, say, show_figure, show_table
-from oodpaper.book.tutorial_images import TUTORIALS
-from oodpaper.methods import small_classifier
-from oodpaper.methods.comparison import in_percent
+import numpy as np
+
+from oodpaper.book import Evidence, check_parameters, say, show_figure, show_table, small_classifier
+from oodpaper.comparison.result import in_percent
+from oodpaper.datasets import demo_data
+from oodpaper.datasets.downloads import TIMEOUT, UnavailableError
 from oodpaper.report import score_plots, standings, tables
 from oodpaper.report.prose import share
 from oodpaper.study import PROFILES, Experiment, Study, open_results
+from oodpaper.system.checks import check_choice, check_count
+from oodpaper.system.folders import default_data_folder
 
 check_parameters(globals())
-check_choice("images", images, TUTORIALS)
+check_choice("images", images, ["digits", "mnist"])
 check_choice("layer", layer, dict(small_classifier.build().named_children()))
 check_choice("source", source, ["runs", "committed"])
 check_count("epochs", epochs)
@@ -46,6 +53,64 @@ if source == "committed":  # no committed row holds a reader's detector
     results = Study(PROFILES["demo"].adjusted(seeds=[0]), data=scratch.name, runs=scratch.name)
 else:
     results = open_results(profile, seeds=seeds, datasets=datasets)
+
+
+# %% tags=["remove-cell"]
+@dataclass(frozen=True, eq=False)
+class Tutorial:
+    name: str
+    ood_name: str
+    credit: str
+    train: tuple[np.ndarray, np.ndarray]  # images and labels
+    test: np.ndarray
+    labels: np.ndarray  # of `test`
+    ood: np.ndarray
+
+
+def digits() -> Tutorial:
+    train, test = demo_data.digits(0, "train"), demo_data.digits(0, "test")
+    return Tutorial(
+        "the digits 0–4",
+        "the digits 5–9",
+        "The digits are by Alpaydin and Kaynak, and install with scikit-learn.",
+        (train.images, train.labels),
+        test.images,
+        test.labels,
+        demo_data.digits(5, "test").images,
+    )
+
+
+def mnist() -> Tutorial:
+    return Tutorial(
+        "MNIST",
+        "Fashion-MNIST",
+        "MNIST is by LeCun, Cortes and Burges, and Fashion-MNIST by Xiao, Rasul and Vollgraf.",
+        _from_torchvision("MNIST", train=True),
+        *_from_torchvision("MNIST", train=False),
+        _from_torchvision("FashionMNIST", train=False)[0],
+    )
+
+
+def _from_torchvision(name: str, train: bool) -> tuple[np.ndarray, np.ndarray]:
+    from torchvision import datasets
+
+    kind, folder = getattr(datasets, name), default_data_folder()
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT)  # torchvision sets none
+    try:
+        data = kind(folder, train, download=os.environ.get("OODPAPER_OFFLINE") != "1")
+    except (RuntimeError, TimeoutError, ConnectionError, HTTPException) as error:
+        files = ", ".join(file for file, _ in kind.resources)
+        raise UnavailableError(
+            f"{name} was not downloaded. Unpack {files} from {kind.mirrors[0]} into "
+            f"{folder / name / 'raw'}"
+        ) from error
+    finally:
+        socket.setdefaulttimeout(before)
+    return data.data.numpy()[..., None], data.targets.numpy()
+
+
+TUTORIALS = {"digits": digits, "mnist": mnist}
 
 # %% [markdown]
 # ## Write a fit and a score
@@ -235,7 +300,7 @@ networks, pairs = results.profile.classifiers(), results.profile.pairs
 rows = results.rows(Experiment(networks, detectors, pairs))
 
 # %%
-scale, winners = Scale(results), standings.winners(rows)
+scale, winners = Evidence(results, {"study": rows}), standings.winners(rows)
 is_first = (winners["method"] == "Nearest") & ~winners["is_tied"]
 say(f"`Nearest` comes first in {share(is_first.sum(), len(winners), 'comparison')}.", box="answer")
 scale.show()

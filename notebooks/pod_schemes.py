@@ -28,7 +28,7 @@ from oodpaper.book import (
     show_table,
     toys,
 )
-from oodpaper.methods.toys import ToyDetectors, toy_2
+from oodpaper.book.toys import ToyDetectors, toy_2
 from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted

@@ -19,10 +19,10 @@ seed = 0  # of the made-up scores
 import numpy as np
 
 import oodpaper as op
-from oodpaper.base import demo_data
-from oodpaper.base.checks import check_count, check_number
 from oodpaper.book import check_parameters, say, show_figure
+from oodpaper.datasets import demo_data
 from oodpaper.report import score_plots, style
+from oodpaper.system.checks import check_count, check_number
 
 check_parameters(globals())
 check_number("separation", separation, zero_allowed=True)

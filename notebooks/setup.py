@@ -20,25 +20,18 @@ epochs = None  # the length of training; by default the profile's
 import pandas as pd
 import torch
 
-from oodpaper.base.checks import check_choice
-from oodpaper.book import Scale, check_parameters, show_table
+from oodpaper.book import Inquiry, check_parameters, show_table
 from oodpaper.report import standings, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted
 from oodpaper.report.published import published
 from oodpaper.report.tables import PUBLISHED, Cell
-from oodpaper.study import PROFILES, Committed, open_results
+from oodpaper.study import PROFILES
 
 check_parameters(globals())
-adjustments = {"datasets": datasets, "fraction": fraction, "epochs": epochs}
-if source == "committed":  # the profile that is named, or each that has rows on the paper's images
-    check_choice("profile", profile or "paper", PROFILES)
-    having = [name for name in PROFILES if Committed(name).splits()]
-    names = [profile] if profile else [n for n in having if Scale(Committed(n)).on_benchmarks]
-    shown = {n: Committed(PROFILES[n].adjusted(**adjustments)) for n in names or having}
-else:
-    results = open_results(profile, source, **adjustments)
-    shown = {results.profile.name: results}
+ask = Inquiry(profile, source, datasets=datasets, fraction=fraction, epochs=epochs)
+scales = [ask.own] if ask.own else [r for r in ask.committed if profile in (None, r.profile.name)]
+shown = {r.profile.name: r for r in [r for r in scales if r.profile.on_benchmarks] or scales}
 
 # %% [markdown]
 # ## Datasets and pairs

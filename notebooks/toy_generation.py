@@ -18,10 +18,10 @@ toy_2_outliers = [-0.8, -0.8]  # the centre of Toy 2's ID outliers
 toy_2_radius = 2.5  # of Toy 2's rings
 
 # %% tags=["remove-cell"]
-from oodpaper.base.checks import check_count
 from oodpaper.book import check_parameters, say, show_algorithm, show_figure, toys
-from oodpaper.methods.toys import cluster, ring, toy_1, toy_2
+from oodpaper.book.toys import cluster, ring, toy_1, toy_2
 from oodpaper.report import style
+from oodpaper.system.checks import check_count
 
 check_parameters(globals())
 check_count("seed", seed, minimum=0)

@@ -16,11 +16,11 @@ toy_2_outliers = [-0.8, -0.8]  # the centre of Toy 2's ID outliers
 toy_2_radius = 2.5  # of Toy 2's rings
 
 # %% tags=["remove-cell"]
-from oodpaper.base.checks import check_count
 from oodpaper.book import check_parameters, judge, say, show_figure, show_table, toys
-from oodpaper.methods.toys import ToyDetectors
+from oodpaper.book.toys import ToyDetectors
 from oodpaper.report import standings
 from oodpaper.report.prose import counted
+from oodpaper.system.checks import check_count
 
 check_parameters(globals())
 check_count("seed", seed, minimum=0)

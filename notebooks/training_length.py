@@ -15,7 +15,6 @@ ood = None  # the OOD set; by default svhn, or digits59 in the demo
 lengths = None  # numbers of epochs, such as [2,8]; by default the profile's
 
 # %% tags=["remove-cell"]
-from oodpaper.base.checks import check_choice
 from oodpaper.book import (
     Inquiry,
     check_parameters,
@@ -29,6 +28,7 @@ from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import pair_name
 from oodpaper.report.tables import OURS
 from oodpaper.study import paper
+from oodpaper.system.checks import check_choice
 
 check_parameters(globals())
 

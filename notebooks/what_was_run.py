@@ -19,8 +19,8 @@ from oodpaper.book import Inquiry, check_parameters, say, show_table
 from oodpaper.report.names import dataset_name
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.report.tables import Cell
+from oodpaper.runner.plan import duration
 from oodpaper.study import PROFILES, Committed, beyond, open_results, paper
-from oodpaper.study.plan import duration
 
 check_parameters(globals())
 

@@ -1,64 +1,15 @@
 """Compare out-of-distribution detectors, on the benchmarks of Tajwar et al. (2021) or your own."""
 
-from oodpaper.base.classifier import Classifier
-from oodpaper.base.metrics import aupr, auroc, fnr_at_95, fpr_at_95
-from oodpaper.base.outputs import Outputs
-from oodpaper.methods.comparing import compare
-from oodpaper.methods.comparison import Comparison
-from oodpaper.methods.detectors import (
-    ASH,
-    FDBD,
-    GEN,
-    KNN,
-    MSP,
-    ODIN,
-    POD,
-    SCALE,
-    Combined,
-    Detector,
-    Energy,
-    Gram,
-    LayeredMahalanobis,
-    Mahalanobis,
-    MaxLogit,
-    NNGuide,
-    NormalisedMahalanobis,
-    ReAct,
-    RelativeMahalanobis,
-    ViM,
-)
-from oodpaper.methods.loading import load_detector
+from oodpaper import detectors
+from oodpaper.classifier.outputs import Outputs
+from oodpaper.classifier.wrapper import Classifier
+from oodpaper.comparison.procedure import compare
+from oodpaper.comparison.result import Comparison
+from oodpaper.detectors import *  # noqa: F403
+from oodpaper.detectors.loading import load_detector
+from oodpaper.metrics.detection import aupr, auroc, fnr_at_95, fpr_at_95
 from oodpaper.version import __version__
 
-__all__ = [
-    "ASH",
-    "FDBD",
-    "GEN",
-    "KNN",
-    "MSP",
-    "ODIN",
-    "POD",
-    "SCALE",
-    "Classifier",
-    "Combined",
-    "Comparison",
-    "Detector",
-    "Energy",
-    "Gram",
-    "LayeredMahalanobis",
-    "Mahalanobis",
-    "MaxLogit",
-    "NNGuide",
-    "NormalisedMahalanobis",
-    "Outputs",
-    "ReAct",
-    "RelativeMahalanobis",
-    "ViM",
-    "__version__",
-    "aupr",
-    "auroc",
-    "compare",
-    "fnr_at_95",
-    "fpr_at_95",
-    "load_detector",
-]
+__all__ = ["Classifier", "Comparison", "Outputs", "__version__", "compare", "load_detector"]
+__all__ += ["aupr", "auroc", "fnr_at_95", "fpr_at_95"]
+__all__ += detectors.__all__

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from oodpaper.base import devices, nvidia
+from oodpaper.system import devices, nvidia
 
 A100 = "NVIDIA A100, 580.65.06, Default, 8.0"
 V100 = "Tesla V100, 580.65.06, Default, 7.0"

@@ -12,8 +12,9 @@ from torch import nn
 import oodpaper as op
 from oodpaper.cli.detector_names import BUILT_IN
 from oodpaper.cli.main import main
-from oodpaper.study import Model, Pool, Study, paper, runs
-from oodpaper.study.train_run import train_run
+from oodpaper.runner import runs
+from oodpaper.runner.train_run import train_run
+from oodpaper.study import Model, Pool, Study, paper
 from tests.tiny_classifier import as_pixels, labelled_images, noise_images, tiny_model, tiny_net
 from tests.tiny_study import TINY, tiny_study, untuned
 
@@ -107,7 +108,7 @@ def test_an_interrupted_training_resumes_and_learns(tmp_path, monkeypatch):
     monkeypatch.setattr(runs, "SAVE_EVERY", 0)
     profile = TINY.adjusted(epochs=8)
     study, (recipe,) = tiny_study(tmp_path, profile), profile.classifiers(["full"])
-    study.prepare([untuned([recipe])])
+    study.prepare(untuned([recipe]).measurements())
     run = study.run_of(recipe)
     run.folder.mkdir()
     epochs = train_run(run, torch.device(GPU))

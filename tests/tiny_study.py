@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from oodpaper.base.networks import ResNet
-from oodpaper.methods.augmentation import TrainingImages
+from oodpaper.networks.resnets import ResNet
 from oodpaper.study import PROFILES, Experiment, Pool, Study, paper
+from oodpaper.training.augmentation import TrainingImages
 
 TINY = PROFILES["demo"].adjusted(seeds=[0], datasets=["digits04"], epochs=2)
 ROOT = Path(__file__).parents[1]

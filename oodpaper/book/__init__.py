@@ -1,14 +1,13 @@
 """What a notebook of the book calls. `book/guide/reexecuting.md` says how to write one."""
 
-from oodpaper.book.evidence import Inquiry
+from oodpaper.book.evidence import Evidence, Inquiry
 from oodpaper.book.findings import answer, judge
 from oodpaper.book.parameters import check_parameters
-from oodpaper.book.scale import Scale
 from oodpaper.book.show import say, show_algorithm, show_figure, show_source, show_table
 
 __all__ = [
+    "Evidence",
     "Inquiry",
-    "Scale",
     "answer",
     "check_parameters",
     "judge",

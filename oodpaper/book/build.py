@@ -17,8 +17,8 @@ from filelock import FileLock
 from jupyter_book.sphinx import build_sphinx
 from nbformat import NotebookNode
 
-from oodpaper.book.execute import Notebook, execute_all, notebooks_of, save
 from oodpaper.book.executed import records_in
+from oodpaper.book.notebooks import Notebook, execute_all, notebooks_of, save
 from oodpaper.book.pages import as_page
 from oodpaper.book.parameters import understood
 

@@ -4,7 +4,6 @@
 page, that calls `records` in a cell tagged `reads-pages`. Readers are executed last.
 """
 
-import hashlib
 import os
 import sys
 import sysconfig
@@ -18,16 +17,16 @@ from filelock import FileLock
 from nbformat import NotebookNode
 
 import oodpaper
-from oodpaper.base import folders
-from oodpaper.base.checks import check_choice
-from oodpaper.base.devices import choose_device
-from oodpaper.base.storage import digest
-from oodpaper.book.execute import Notebook, default_workers, execute_all, notebooks_of, save
+from oodpaper.book.notebooks import Notebook, default_workers, execute_all, notebooks_of, save
 from oodpaper.book.pages import outputs_of, record_of, title_of
 from oodpaper.book.parameters import understood
+from oodpaper.runner.code_keys import code_key
 from oodpaper.study import PROFILES, Model
-from oodpaper.study.code_keys import code_key
 from oodpaper.study.profiles import as_profile
+from oodpaper.system import folders
+from oodpaper.system.checks import check_choice
+from oodpaper.system.devices import choose_device
+from oodpaper.system.storage import digest, file_hash
 
 # Tells a kernel which folder its builder has brought up to date and locked: none, at first.
 _READY = "OODPAPER_PAGES_READY"
@@ -124,7 +123,7 @@ def _inputs(profile: str | None, source: str) -> str:
     state: list[Any] = sorted(p.name for p in Path(sysconfig.get_path("purelib")).glob("*-info"))
     for folder in (Path(oodpaper.__file__).parent, folders.default_results_folder()):
         for path in _files(folder):
-            state += [str(path.relative_to(folder)), hashlib.sha256(path.read_bytes()).hexdigest()]
+            state += [str(path.relative_to(folder)), file_hash(path)]
     if profile is not None and profile not in PROFILES:
         own = as_profile(profile)
         models = [

@@ -2,17 +2,20 @@
 
 from inspect import cleandoc
 
-from oodpaper.book.scale import WHAT_WAS_RUN, Scale
+from oodpaper.book.evidence import WHAT_WAS_RUN, Evidence
 from oodpaper.book.show import Figures, display_text, guarded
 
 VERDICTS = {True: "agrees", False: "differs", None: "not tested"}
 
 
-def answer(text: str, scale: Scale | str | None, *, when: object, figures: Figures) -> None:
+def answer(text: str, scale: Evidence | str | None, *, when: object, figures: Figures) -> None:
     """The box that opens a page, guarded as by `say`. Rows of several scales name them in words."""
-    text, extent = guarded(text, when, figures), scale.extent if isinstance(scale, Scale) else scale
+    text, extent = (
+        guarded(text, when, figures),
+        scale.extent if isinstance(scale, Evidence) else scale,
+    )
     display_text(text, "answer", kind="answer", text=text, scale=extent or "")
-    if isinstance(scale, Scale):
+    if isinstance(scale, Evidence):
         scale.show()
     elif scale:
         display_text(f"**Scale.** This rests on {scale}. {WHAT_WAS_RUN}", "scale")
@@ -21,7 +24,7 @@ def answer(text: str, scale: Scale | str | None, *, when: object, figures: Figur
 def judge(
     statement: str,
     holds: object,
-    scale: Scale | None,
+    scale: Evidence | None,
     *,
     paper: str,
     ours: str,

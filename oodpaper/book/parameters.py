@@ -6,8 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from oodpaper.system.literals import read_value
+
 _INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
 _KINDS = {
     bool: "true or false",
     int: "a whole number",
@@ -73,25 +74,9 @@ def check_parameters(namespace: dict[str, Any]) -> None:
 
 
 def _value(name: str, given: Any, default: Any) -> Any:
-    value = _read(given)
+    value = read_value(read_value(given))  # twice, for a value that reaches us in quotes
     kind = list if isinstance(default, tuple) else type(default)
     allowed = (int, float) if kind is float else (kind,)
     if kind in _KINDS and type(value) not in allowed:
         raise ValueError(f"{name} must be {_KINDS[kind]}; got {given!r}")
     return value
-
-
-def _read(value: Any) -> Any:
-    """A Python literal, in which words need no quotes: [cifar10,svhn], 1e-3, false."""
-    if isinstance(value, list | tuple):
-        return [_read(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    text = value.strip()
-    try:
-        literal = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        if text.startswith("[") and text.endswith("]"):
-            return _read(text[1:-1].split(","))
-        return _WORDS.get(text.lower(), text)
-    return _read(literal)

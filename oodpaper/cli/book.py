@@ -1,29 +1,24 @@
 """The book's subcommands: `book`, `notebook` and `headline`."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oodpaper.base.checks import check_count
-from oodpaper.base.folders import project_root
-from oodpaper.base.storage import write_bytes
 from oodpaper.study import PROFILES, open_results
 from oodpaper.study.profiles import ADJUSTABLE, adjusted_by_name, as_profile
+from oodpaper.system.checks import check_count
+from oodpaper.system.folders import project_root
+from oodpaper.system.storage import write_bytes
 
 PROFILE_NAMES = f"{', '.join(PROFILES)}, or yours as file.py:name"
 PARAMS_EXAMPLE = '"seeds=[0] datasets=[cifar10]"'
 
 
-def add_commands(commands: Any) -> None:
-    parsers = {}
-    for command in (book, notebook, headline):
-        name, about = command.__name__, command.__doc__
-        parsers[name] = commands.add_parser(name, help=about, description=about)
-        parsers[name].set_defaults(command=command)
-
+def add_commands(add: Callable) -> None:
+    parsers = {command.__name__: add(command) for command in (book, notebook, headline)}
     option = parsers["book"].add_argument
     option("--profile", help=f"{PROFILE_NAMES}; of committed rows, the largest to show")
     option("--params", default="", help=f"for every page, such as {PARAMS_EXAMPLE}")
@@ -52,8 +47,8 @@ def book(options: argparse.Namespace) -> None:
     """Execute the notebooks and build the book, by default from the committed rows."""
     with _book_extra():
         from oodpaper.book.build import build_book
-        from oodpaper.book.execute import default_workers
         from oodpaper.book.executed import execute_book
+        from oodpaper.book.notebooks import default_workers
 
     workers = default_workers() if options.workers is None else options.workers
     check_count("--workers", workers, maximum=4096)
@@ -78,7 +73,7 @@ def book_parameters(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
     if not text.strip():
         return {}, {}
     with _book_extra():
-        from oodpaper.book.execute import notebooks_of
+        from oodpaper.book.notebooks import notebooks_of
         from oodpaper.book.parameters import Parameter, split_assignments, understood
 
     declared = {k: v for page in notebooks_of(_checkout()) for k, v in page.parameters.items()}
@@ -92,7 +87,7 @@ def notebook(options: argparse.Namespace) -> None:
     """Execute one notebook with other parameters, on your own runs."""
     with _book_extra():
         from oodpaper.book.build import build_page
-        from oodpaper.book.execute import Notebook
+        from oodpaper.book.notebooks import Notebook
         from oodpaper.book.parameters import split_assignments
 
     root = _checkout()

@@ -4,26 +4,24 @@ import argparse
 import importlib.util
 import logging
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from oodpaper.base.classifier import pattern
-from oodpaper.base.storage import write_bytes
+from oodpaper.classifier.wrapper import pattern
 from oodpaper.cli.detector_names import own_class
 from oodpaper.cli.models import load_model
-from oodpaper.methods.detectors import Detector
-from oodpaper.methods.loading import load_detector
-from oodpaper.methods.serving import Prediction
+from oodpaper.detectors import Detector
+from oodpaper.detectors.loading import load_detector
+from oodpaper.scoring.serving import Prediction
+from oodpaper.system.storage import write_bytes
 
 TOLERANCE = 1e-3  # of a score under onnxruntime, as a share of the threshold or the largest score
 
 
-def add_commands(commands: Any) -> None:
-    parser = commands.add_parser("onnx", help=onnx.__doc__, description=onnx.__doc__)
-    parser.set_defaults(command=onnx)
-    option = parser.add_argument
+def add_commands(add: Callable) -> None:
+    option = add(onnx).add_argument
     option("detector", type=Path, help="a calibrated detector, as `compare --calibrate` saves it")
     option("--model", required=True, help="a timm name, module:function or file.py:function")
     option("--weights", type=Path, metavar="FILE", help="a state dict: .pt or .safetensors")

@@ -1,15 +1,15 @@
 """Detectors as they are typed: `msp odin,epsilon=0.0014 knn,k=1/10/50 mine.py:Nearest,k=3`."""
 
-import ast
 import re
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 import oodpaper
-from oodpaper.cli import user_code
-from oodpaper.methods.detectors import Detector
+from oodpaper.detectors import Detector
 from oodpaper.report.names import DETECTORS
+from oodpaper.system.literals import read_value
+from oodpaper.system.user_code import blaming, find
 
 USUAL = ("msp", "odin", "max_logit", "energy", "mahalanobis", "pod", "knn", "combined")
 
@@ -48,16 +48,14 @@ def detectors_from(words: Sequence[str]) -> dict[str, Detector | list[Detector]]
         meaning = typed if ":" in typed else name, choices
         if meanings.setdefault(label, meaning) != meaning:
             raise ValueError(f"--detectors: two would share the name {label}; rename or merge them")
-        grid = [
-            user_code.call(kind, f"--detectors {typed}", **dict(zip(choices, values, strict=True)))
-            for values in product(*choices.values())
-        ]
+        with blaming(f"--detectors {typed}"):
+            grid = [kind(**dict(zip(choices, v, strict=True))) for v in product(*choices.values())]
         detectors[label] = grid if grid[1:] else grid[0]
     return detectors
 
 
 def own_class(reference: str) -> type[Detector]:
-    kind = user_code.find(reference)
+    kind = find(reference)
     if not (isinstance(kind, type) and issubclass(kind, Detector)):
         raise ValueError(f"{reference} must be a subclass of oodpaper.Detector")
     return kind
@@ -78,21 +76,11 @@ def _named_class(typed: str) -> tuple[str, type[Detector]]:
 
 def _choices(key: str, text: str, is_own: bool) -> list[Any]:
     """A user's own detector may take a path, so only a built-in one has a grid of words."""
-    values = [_value(key, part) for part in text.split("/")]
-    return [_value(key, text)] if is_own and str in map(type, values) else values
+    if key == "layers":  # names, even those that read as numbers, such as 4.10
+        return [re.findall(r"[^\s,'\"\[\]]+", part) for part in text.split("/")]
+    values = read_value(text.split("/"))
+    return [read_value(text)] if is_own and str in map(type, values) else values
 
 
 def _shown(value: Any) -> str:
     return f"[{','.join(map(str, value))}]" if isinstance(value, list) else str(value)
-
-
-def _value(key: str, text: str) -> Any:
-    text = text.strip()
-    if key == "layers":  # names, even those that read as numbers, such as 4.10
-        return re.findall(r"[^\s,'\"\[\]]+", text)
-    if listed := re.fullmatch(r"\[(.+)\]", text):
-        return [_value(key, item) for item in listed[1].split(",")]
-    try:
-        return ast.literal_eval(text.title() if text in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError):
-        return text

@@ -8,29 +8,26 @@ import sys
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
 
-from oodpaper.base import nvidia
-from oodpaper.base.catalogue import SOURCES, needs_download
-from oodpaper.base.devices import can_compile, describe_device, has_fast_bfloat16
-from oodpaper.base.folders import check_writable, default_data_folder, default_runs_folder
-from oodpaper.base.networks import ResNet, placed
-from oodpaper.methods.augmentation import TrainingImages
-from oodpaper.methods.training import Classification, Schedule, make_optimiser, train_epochs
-from oodpaper.study.pool import Pool
-from oodpaper.study.worker import explain
+from oodpaper.datasets.catalogue import SOURCES, needs_download
+from oodpaper.networks.resnets import ResNet
+from oodpaper.runner.pool import Pool
+from oodpaper.runner.recipes import Recipe
+from oodpaper.runner.timing import time_step
+from oodpaper.runner.worker import explain
+from oodpaper.system import nvidia
+from oodpaper.system.devices import can_compile, describe_device, has_fast_bfloat16
+from oodpaper.system.folders import check_writable, default_data_folder, default_runs_folder
+from oodpaper.training.loop import Schedule
 from oodpaper.version import __version__
 
 _PACKAGES = "torch torchvision triton numpy filelock pooch gdown timm papermill submitit"
 
 
-def add_commands(commands: Any) -> None:
-    parser = commands.add_parser("doctor", help=doctor.__doc__, description=doctor.__doc__)
-    parser.set_defaults(command=doctor)
-    parser.add_argument("--device", help="such as cpu or cuda:1; default: every GPU, else cpu")
+def add_commands(add: Callable) -> None:
+    add(doctor).add_argument("--device", help="such as cpu or cuda:1; default: every GPU, else cpu")
 
 
 def doctor(options: argparse.Namespace) -> None:
@@ -90,12 +87,9 @@ def _devices(pool: Pool) -> str:
 
 def _training(device: torch.device) -> str:
     """Enough steps that a GPU records its graph and replays it."""
-    images = np.random.default_rng(0).integers(256, size=(64, 8, 8, 3), dtype=np.uint8)
-    data = TrainingImages(images, np.arange(64) % 2, [0.5] * 3, [0.25] * 3, True, device)
-    network, schedule = placed(ResNet((1, 1), width=8).build(2), device), Schedule(1, 8, lr=0.01)
-    optimiser, bfloat16 = make_optimiser(network, schedule), has_fast_bfloat16(device)
-    next(train_epochs(network, optimiser, Classification(data), schedule, 0, bfloat16=bfloat16))
-    return f"works on {device}, in {'bfloat16' if bfloat16 else 'float32'}"
+    recipe = Recipe("noise", ResNet((1, 1), width=8), Schedule(1_000_000, 8, lr=1e-3))
+    time_step(recipe, (8, 8), device)
+    return f"works on {device}, in {'bfloat16' if has_fast_bfloat16(device) else 'float32'}"
 
 
 def _compiling(device: torch.device) -> str:

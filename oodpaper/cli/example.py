@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from oodpaper.base.catalogue import SOURCES
-from oodpaper.methods import small_classifier
+from oodpaper.book import small_classifier
+from oodpaper.datasets.catalogue import SOURCES
 
 
 def example(options: argparse.Namespace) -> None:

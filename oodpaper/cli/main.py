@@ -2,10 +2,10 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from oodpaper.base.downloads import giving_up_once
 from oodpaper.cli import book, deploying, doctor, own_model, study
+from oodpaper.datasets.downloads import giving_up_once
 from oodpaper.version import __version__
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -17,11 +17,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    study.add_commands(commands)
-    book.add_commands(commands)
-    own_model.add_commands(commands)
-    deploying.add_commands(commands)
-    doctor.add_commands(commands)
+
+    def add(command: Callable, name: str | None = None) -> argparse.ArgumentParser:
+        about = command.__doc__
+        added = commands.add_parser(name or command.__name__, help=about, description=about)
+        added.set_defaults(command=command)
+        return added
+
+    for module in (study, book, own_model, deploying, doctor):
+        module.add_commands(add)
     options = parser.parse_args(arguments)
     try:
         with giving_up_once():

@@ -5,13 +5,14 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from oodpaper.base.classifier import Classifier
-from oodpaper.base.foreign import as_network
-from oodpaper.base.probes import modules_of
-from oodpaper.base.state_dicts import state_for
-from oodpaper.base.storage import check_not_a_pointer
-from oodpaper.base.weights import Fingerprint
-from oodpaper.cli import user_code
+from oodpaper.classifier.fingerprint import Fingerprint
+from oodpaper.classifier.foreign import as_network
+from oodpaper.classifier.hooks import modules_of
+from oodpaper.classifier.wrapper import Classifier
+from oodpaper.networks.state_dicts import state_for
+from oodpaper.networks.timm_models import create_model, timm_preprocessing
+from oodpaper.system.storage import check_not_a_pointer
+from oodpaper.system.user_code import blaming, find
 
 _TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
 
@@ -30,14 +31,15 @@ def load_model(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, An
             f"--model {name} is a file. Name a function that builds the network, as in "
             "--model model.py:build, and pass a file of weights as --weights."
         )
-    return _from_timm(name.removeprefix("timm/"), weights)
+    return _from_timm(name, weights)
 
 
 def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, Any]]:
-    function = user_code.find(name)
+    function = find(name)
 
     def build() -> tuple[nn.Module, dict[str, Any]]:
-        built = user_code.call(function, f"--model {name}")
+        with blaming(f"--model {name}", function):
+            built = function()
         if isinstance(built, Classifier):
             return built.net, built.settings() | {"batch_size": built.chosen_batch_size}
         if not isinstance(built, nn.Module):
@@ -45,7 +47,7 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
                 f"--model {name} must return a torch.nn.Module or a Classifier; "
                 f"got {type(built).__name__}"
             )
-        return built, _timm_preprocessing(built) if hasattr(built, "pretrained_cfg") else {}
+        return built, timm_preprocessing(built) if hasattr(built, "pretrained_cfg") else {}
 
     net, settings = build()
     if weights:
@@ -56,17 +58,7 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
 
 
 def _from_timm(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, Any]]:
-    try:
-        import timm
-    except ImportError as error:
-        raise ValueError(f"--model {name} is read as a timm name: pip install timm") from error
-    try:
-        net: Any = timm.create_model(name, pretrained=weights is None)
-    except Exception as error:  # timm, the hub and its HTTP client each raise their own kinds
-        raise ValueError(
-            f"timm cannot load --model {name} ({error}). Give a name from timm.list_pretrained(), "
-            "or your own function as module:function."
-        ) from error
+    net = create_model(name, pretrained=weights is None)
     if weights:
         state, head = state_for(net, weights, "--weights"), net.pretrained_cfg.get("classifier")
         trained_head = state.get(f"{head if isinstance(head, str) else head and head[0]}.weight")
@@ -75,22 +67,7 @@ def _from_timm(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, An
         _load(net, state, weights)
     if not net.num_classes:
         raise ValueError(f"--model {name} has no classifier, so it gives no logits; train one")
-    return net, _timm_preprocessing(net)
-
-
-def _timm_preprocessing(net: nn.Module) -> dict[str, Any]:
-    from timm.data import resolve_model_data_config
-
-    config = resolve_model_data_config(net)
-    _, height, width = config["input_size"]
-    is_cropped = height == width and config["crop_mode"] != "squash"
-    return {
-        "mean": config["mean"],
-        "std": config["std"],
-        "size": height if is_cropped else (height, width),
-        "crop": min(1.0, config["crop_pct"]),
-        "interpolation": "bilinear" if config["interpolation"] == "bilinear" else "bicubic",
-    }
+    return net, timm_preprocessing(net)
 
 
 def _load(net: nn.Module, state: dict[str, Tensor], path: Path) -> None:

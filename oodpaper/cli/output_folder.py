@@ -1,14 +1,13 @@
 """The files of `oodpaper compare`: replaced together, and never at the cost of a user's own."""
 
-import hashlib
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from oodpaper.base.storage import read_versioned_json, replacing_together, write_json
 from oodpaper.report.spreadsheets import printable
+from oodpaper.system.storage import file_hash, read_versioned_json, replacing_together, write_json
 
 _TABLES = ("metrics", "differences", "scores", "detectors", "tuning", "false_alarms")
 
@@ -45,32 +44,22 @@ class OutputFolder:
         """Yields a function from a file to its draft. The last comparison's files then go."""
         with replacing_together() as drafts:
             yield drafts.__getitem__
-            hashes = {self._key(f): _hash(draft) for f, draft in drafts.items() if draft.exists()}
+            hashes = {
+                self._key(f): file_hash(draft) for f, draft in drafts.items() if draft.exists()
+            }
             write_json(drafts[self._record], {"format": 1, "files": hashes})
         for file in [*self._reports, *self.path.glob("detectors/*.safetensors")]:
             if self._key(file) not in hashes and self._is_as_written(file):
                 file.unlink()
 
     def _read_record(self) -> dict[str, str]:
-        if self._record.exists():
-            return read_versioned_json(self._record, 1, "Name another --output.")["files"]
-        report = self.path / "report.html"
-        if report.is_file() and b"<title>OOD detectors on " in report.read_bytes():
-            replaced = [
-                *self._reports[:4],
-                *self.detector_files.values(),
-            ]  # release 1 kept no record
-            return {self._key(file): _hash(file) for file in replaced if file.is_file()}
-        return {}
+        if not self._record.exists():
+            return {}
+        return read_versioned_json(self._record, 1, "Name another --output.")["files"]
 
     def _is_as_written(self, file: Path) -> bool:
         key = self._key(file)
-        return key in self._written and file.is_file() and self._written[key] == _hash(file)
+        return key in self._written and file.is_file() and self._written[key] == file_hash(file)
 
     def _key(self, file: Path) -> str:
         return file.relative_to(self.path).as_posix()
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,40 +4,36 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 
-from oodpaper.base.classifier import Classifier
-from oodpaper.base.devices import choose_device, describe_device, tried
-from oodpaper.base.images import warn_of_other_sizes
-from oodpaper.base.storage import check_not_a_pointer, write_bytes
-from oodpaper.cli.comparing import Folders, choose_detectors, try_out, write_results
+from oodpaper.classifier.wrapper import Classifier
+from oodpaper.cli.compare_steps import Folders, choose_detectors, sample_accuracy, write_results
 from oodpaper.cli.detector_names import BUILT_IN, LAYERED, USUAL, own_class
 from oodpaper.cli.example import example
 from oodpaper.cli.models import load_model
 from oodpaper.cli.output_folder import OutputFolder
-from oodpaper.methods import comparing
-from oodpaper.methods.calibration import check_enough_images
-from oodpaper.methods.detectors.base import calibrate_together
-from oodpaper.methods.loading import load_detector
-from oodpaper.methods.scoring import Scorer
-from oodpaper.methods.serving import Label
+from oodpaper.comparison import procedure
+from oodpaper.datasets.image_set import warn_of_other_sizes
+from oodpaper.detectors.base import calibrate_together
+from oodpaper.detectors.loading import load_detector
 from oodpaper.report.spreadsheets import as_csv, path_cell
+from oodpaper.scoring.calibration import check_enough_images
+from oodpaper.scoring.scorer import Scorer
+from oodpaper.scoring.serving import Label
+from oodpaper.system.devices import choose_device, describe_device, tried
+from oodpaper.system.storage import check_not_a_pointer, write_bytes
 from oodpaper.version import __version__
 
 _PREPROCESSING = ("mean", "std", "layer", "size", "crop", "interpolation", "channels")
 
 
-def add_commands(commands: Any) -> None:
-    parsers = {}
-    for command in (compare, score, example):
-        name, about = command.__name__, command.__doc__
-        parsers[name] = commands.add_parser(name, help=about, description=about)
-        parsers[name].set_defaults(command=command)
+def add_commands(add: Callable) -> None:
+    parsers = {command.__name__: add(command) for command in (compare, score, example)}
     for name in ("compare", "score"):
         option = parsers[name].add_argument_group("the network").add_argument
         option(
@@ -111,12 +107,12 @@ def compare(options: argparse.Namespace) -> None:
             "Model": options.model,
             "Weights": f"{options.weights or 'its own'} (fingerprint {model.fingerprint()})",
             "Preprocessing": ", ".join(f"{k}={v}" for k, v in model.settings().items()),
-            **try_out(model, folders.test),
+            **sample_accuracy(model, folders.test),
             **folders.describe(),
             "Software": f"oodpaper {__version__} on {describe_device(device)}",
         }
         _say("\n".join(f"{name}: {fact}" for name, fact in facts.items()))
-        result = comparing.compare(
+        result = procedure.compare(
             model,
             detectors,
             train=folders.train,

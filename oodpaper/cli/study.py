@@ -1,31 +1,32 @@
 """The study's subcommands: `plan`, `run`, `table`, `export` and `data`."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from oodpaper.base.catalogue import needs_download
-from oodpaper.base.checks import check_choice
-from oodpaper.base.devices import describe_device
-from oodpaper.base.folders import check_writable, default_results_folder
-from oodpaper.base.storage import write_bytes
 from oodpaper.cli.book import PARAMS_EXAMPLE, PROFILE_NAMES, book_parameters
+from oodpaper.datasets.catalogue import needs_download
 from oodpaper.report import tables
 from oodpaper.report.prose import counted
 from oodpaper.report.standings import best_settings, near_and_far
+from oodpaper.runner.plan import duration
+from oodpaper.runner.pool import Pool
+from oodpaper.runner.slurm import Slurm
 from oodpaper.study import beyond, paper
-from oodpaper.study.committed import Committed, ExperimentsOf
-from oodpaper.study.experiments import Experiment, Measurement, by_recipe
+from oodpaper.study.choosing import Question, with_precision
+from oodpaper.study.committed import Committed
+from oodpaper.study.experiments import Experiment, Measurement, by_recipe, measurements_of
 from oodpaper.study.export import export, write_csv
-from oodpaper.study.opening import with_precision
-from oodpaper.study.plan import duration
-from oodpaper.study.pool import Pool
 from oodpaper.study.profiles import ADJUSTABLE, PROFILES, REGIMES, Profile, choose_profile
-from oodpaper.study.slurm import Slurm
 from oodpaper.study.study import Executor, Study
+from oodpaper.system.checks import check_choice
+from oodpaper.system.devices import describe_device
+from oodpaper.system.folders import check_writable, default_results_folder
+from oodpaper.system.storage import write_bytes
 
 # The tidy tables beside the committed runs, and the experiments that each joins.
 SUMMARIES = {
@@ -44,14 +45,12 @@ def all_experiments(profile: Profile) -> dict[str, Experiment]:
     return paper.experiments(profile) | beyond.experiments(profile)
 
 
-def add_commands(commands: Any) -> None:
-    parsers = {}
+def add_commands(add: Callable) -> None:
     known = {"plan": plan, "run": run, "table": table, "export": export_rows, "data": data}
-    for name, command in known.items():
-        parser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
-        parser.set_defaults(command=command, skip_committed=False, **_NO_CLUSTER)
+    parsers = {name: add(command, name) for name, command in known.items()}
+    for parser in parsers.values():
+        parser.set_defaults(skip_committed=False, **_NO_CLUSTER)
         _add_study_options(parser)
-        parsers[name] = parser
     for name in ("plan", "run"):
         parsers[name].add_argument(
             "--skip-committed",
@@ -67,10 +66,12 @@ def add_commands(commands: Any) -> None:
         )
     _add_cluster_options(parsers["run"])
     _add_cluster_options(parsers["table"])
-    add = parsers["table"].add_argument
-    add("--metric", choices=_METRICS, default="auroc", help="default: auroc")
-    add("--each-pair", action="store_true", help="a line for each OOD set, in place of the means")
-    add("--output", type=Path, metavar="FILE", help="a .tex file, or a .csv file of the rows")
+    option = parsers["table"].add_argument
+    option("--metric", choices=_METRICS, default="auroc", help="default: auroc")
+    option(
+        "--each-pair", action="store_true", help="a line for each OOD set, in place of the means"
+    )
+    option("--output", type=Path, metavar="FILE", help="a .tex file, or a .csv file of the rows")
     parsers["plan"].add_argument("--list", action="store_true", help="show every network")
     parsers["export"].add_argument(
         "--replace",
@@ -107,7 +108,9 @@ def run(options: argparse.Namespace) -> None:
     if absent and study.download:  # the estimate comes before a download that can take an hour
         print(study.executor.summary(study.plan(wanted)))
         print(f"First, these are downloaded to {study.data}: {', '.join(absent)}.", flush=True)
-    measurements = _uncommitted(study.prepare(_experiments(study, options)), study, options)
+    measurements = _uncommitted(
+        study.prepare(measurements_of(_experiments(study, options))), study, options
+    )
     study.perform(measurements)
     print(study.executor.summary(study.plan(measurements)))
 
@@ -158,7 +161,7 @@ def export_rows(options: argparse.Namespace) -> None:
     study.download = False
     if study.profile.name not in PROFILES:
         raise ValueError("only the book's profiles have committed rows; use `oodpaper table`")
-    measurements = study.prepare(_experiments(study, options))
+    measurements = study.prepare(measurements_of(_experiments(study, options)))
     target = Committed(PROFILES[study.profile.name], options.results or default_results_folder())
     outcome = export(study, measurements, target, options.replace, _write_summaries)
     print(
@@ -259,7 +262,7 @@ def _introduce(study: Study, options: argparse.Namespace) -> None:
 
 
 def _experiments(
-    study: Study, options: argparse.Namespace, among: ExperimentsOf | None = None
+    study: Study, options: argparse.Namespace, among: Question | None = None
 ) -> list[Experiment]:
     known = (among or all_experiments)(study.profile)
     for name in options.experiments or []:
@@ -276,7 +279,7 @@ def _experiments(
 
 def _wanted(study: Study, options: argparse.Namespace) -> list[Measurement]:
     """Before any image is fetched. Offline, `run` would leave out the OOD sets that are absent."""
-    wanted = [m for experiment in _experiments(study, options) for m in experiment.measurements()]
+    wanted = measurements_of(_experiments(study, options))
     if not study.download:
         names = {m.ood for m in wanted if (m.ood, "test") not in study.own_files}
         absent = {name for name in names if needs_download(study.data, name, "test")}

@@ -12,11 +12,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
-from oodpaper.base.image_files import read_image
+from oodpaper.datasets.image_files import read_image
 from oodpaper.report import score_plots
 
 if TYPE_CHECKING:
-    from oodpaper.methods.comparison import Comparison
+    from oodpaper.comparison.result import Comparison
 
 _MISTAKES, _THUMBNAIL_SIDE, _CLASSES = 8, 160, 10
 

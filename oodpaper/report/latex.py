@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 from pylatexenc import latexencode
 
-from oodpaper.base.checks import check_choice
 from oodpaper.report.tables import Cell, as_cell, is_numeric, label_names
+from oodpaper.system.checks import check_choice
 
 _WRAPPED_FROM = 40  # characters in a cell
 _TURNED_FROM = 10  # columns of numbers

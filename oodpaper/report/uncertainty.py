@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from oodpaper.base.checks import check_choice, check_number
 from oodpaper.report.standings import means
+from oodpaper.system.checks import check_choice, check_number
 
 CORRECTIONS = {"fdr": "Benjamini–Hochberg", "holm": "Holm"}
 _P_VALUES = np.geomspace(1, 1e-12, 1500)

@@ -12,11 +12,11 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from oodpaper.base.checks import check_count
-from oodpaper.base.delong import placements
-from oodpaper.methods.detectors import Detector
+from oodpaper.detectors import Detector
+from oodpaper.metrics.intervals import placements
+from oodpaper.runner.scores import RunScores
 from oodpaper.study.experiments import Analysis, Metrics, Row, percent
-from oodpaper.study.scores import RunScores
+from oodpaper.system.checks import check_count
 
 FOLDS = 20
 

@@ -5,17 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from oodpaper.base.backbones import Backbone
-from oodpaper.methods import detectors as d
-from oodpaper.methods.detectors import Detector
+from oodpaper import detectors as d
+from oodpaper.detectors import Detector
+from oodpaper.networks.timm_models import Backbone
+from oodpaper.runner.recipes import Recipe
 from oodpaper.study import paper
 from oodpaper.study.analyses import FeatureStatistics, FoldMetrics, HeldOutTuning
-from oodpaper.study.experiments import Experiment
-from oodpaper.study.paper import Named, Values
+from oodpaper.study.experiments import Experiment, Named
+from oodpaper.study.paper import Values
 from oodpaper.study.profiles import Profile
-from oodpaper.study.recipes import Recipe
-
-grids = paper.tuning_grids
 
 
 def later_detectors() -> dict[str, Detector]:
@@ -112,7 +110,7 @@ def wins(profile: Profile) -> Named:
     untuned = paper.untuned_detectors() | paper.own_detectors(profile)
     return {
         "untuned_folds": compared(profile, profile.classifiers(), untuned),
-        "tuned_folds": compared(profile, profile.classifiers(), grids()),
+        "tuned_folds": compared(profile, profile.classifiers(), paper.tuning_grids()),
     }
 
 
@@ -121,7 +119,9 @@ def honest_tuning(
 ) -> Named:
     """Every setting and every detector; and the one that a few held-out OOD images choose."""
     networks = profile.classifiers()
-    options = grids(temperatures, epsilons) | paper.own_grids(profile) | choices(profile)
+    options = (
+        paper.tuning_grids(temperatures, epsilons) | paper.own_grids(profile) | choices(profile)
+    )
     return paper.tuning(profile, temperatures, epsilons) | {
         "choices": compared(profile, networks, choices(profile)),
         "held_out": Experiment(networks, options, profile.pairs, HeldOutTuning(**draws)),

@@ -6,7 +6,7 @@
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
@@ -14,18 +14,16 @@ from typing import Any
 
 import pandas as pd
 
-from oodpaper.base.folders import default_results_folder
-from oodpaper.base.storage import DamagedFileError, read_versioned_json
-from oodpaper.study import scores
-from oodpaper.study.experiments import Experiment, Measurement, Row
-from oodpaper.study.profiles import PROFILES, Profile, as_profile
-from oodpaper.study.recipes import Recipe
-from oodpaper.study.results import Results, tidy
-from oodpaper.study.runs import RUN_FORMAT
+from oodpaper.runner import scores
+from oodpaper.runner.recipes import Recipe
+from oodpaper.runner.runs import RUN_FORMAT
+from oodpaper.study.experiments import Answers, Experiment, Measurement, Results, Row, tidy
+from oodpaper.study.profiles import Profile, as_profile
+from oodpaper.system.folders import default_results_folder
+from oodpaper.system.storage import DamagedFileError, read_versioned_json
 
 RESULTS_FORMAT = 1
 Table = dict[tuple[str, str], list[Row]]  # by OOD set and `Measurement.key`
-ExperimentsOf = Callable[[Profile], Mapping[str, Experiment]]
 _PACKAGE = Path(__file__).parents[1]
 _INSTALLED = _PACKAGE / "results", _PACKAGE.parent / "book" / "results"  # from a wheel; editable
 _RESTORE = "Restore it with git, or export it again."
@@ -55,33 +53,8 @@ class Committed(Results):
         self.folder = Path(folder or results_folder()).expanduser() / self.profile.name
         self._tables: dict[tuple[str, str], Table] = {}
 
-    @staticmethod
-    def largest_complete(
-        experiments: ExperimentsOf,
-        folder: str | Path | None = None,
-        among: Iterable[Profile] = PROFILES.values(),
-    ) -> "Committed":
-        """The first profile that has all rows of the experiments, with the seeds that do."""
-        among = list(among)
-        for profile in among:
-            if seeds := Committed(profile, folder).complete_seeds(experiments):
-                return Committed(profile.adjusted(seeds=seeds), folder)
-        names = ", ".join(profile.name for profile in among)
-        raise NotCommittedError(
-            f"no seed has all its rows committed, in these profiles: {names}. The rows were looked "
-            f"for in {folder or results_folder()}; a clone has them in book/results/."
-        )
-
-    def complete_seeds(self, experiments: ExperimentsOf) -> list[int]:
-        def is_complete(seed: int) -> bool:
-            wanted = self._measurements(experiments(self.profile.adjusted(seeds=[seed])).values())
-            return bool(wanted) and all(map(self.holds, wanted))
-
-        return list(filter(is_complete, self.profile.seeds))
-
-    def rows(self, *experiments: Experiment) -> pd.DataFrame:
-        wanted = self._measurements(experiments)
-        if not wanted:
+    def answers(self, wanted: Sequence[Measurement]) -> Answers:
+        if not (wanted := self._measurable(wanted)):
             raise NotCommittedError(f"{self.folder} has no rows for these OOD sets and networks")
         for m in filterfalse(self.holds, wanted):
             why = " from this version of the detectors" if self.is_stale(m.recipe) else ""
@@ -89,23 +62,22 @@ class Committed(Results):
                 f"{self.folder} has no rows{why} for {m.key} on {m.recipe.name} against {m.ood}. "
                 "Use your own runs (`make notebook`), which compute what is missing."
             )
-        return self.partial_rows(*experiments)
-
-    def partial_rows(self, *experiments: Experiment) -> pd.DataFrame:
-        """Like `rows`, for whichever of them exist. Count the seeds before taking a mean."""
-        return self._rows(filter(self.holds, self._measurements(experiments)))
+        return {m: self.table(m.recipe, m.analysis.table)[m.ood, m.key] for m in wanted}
 
     def finished_rows(self, experiment: Experiment) -> pd.DataFrame:
         """Each method counts on the networks that have it whole: half a grid has no best."""
-        wanted = self._measurements([experiment])
+        wanted = self._measurable(list(experiment.measurements()))
         unfinished = {(m.recipe, m.method) for m in filterfalse(self.holds, wanted)}
-        return self._rows(m for m in wanted if (m.recipe, m.method) not in unfinished)
+        finished = [m for m in wanted if (m.recipe, m.method) not in unfinished]
+        return tidy(self.answers(finished) if finished else {})
 
     def holds(self, m: Measurement) -> bool:
         return m.is_built_in and (m.ood, m.key) in self.table(m.recipe, m.analysis.table)
 
     def record(self, recipe: Recipe) -> dict[str, Any]:
-        return read_versioned_json(self.run_folder(recipe) / "run.json", RUN_FORMAT, _RESTORE)
+        return _upgraded(
+            read_versioned_json(self.run_folder(recipe) / "run.json", RUN_FORMAT, _RESTORE)
+        )
 
     def splits(self) -> dict[str, dict[str, Any]]:
         if not self.splits_path.exists():
@@ -123,10 +95,10 @@ class Committed(Results):
         return other if other.exists() and not own.exists() else own
 
     def is_stale(self, recipe: Recipe) -> bool:
-        """Whether its rows come from another `SCORING_VERSION`. The first one was not recorded."""
+        """Whether its rows come from another `SCORING_VERSION`."""
         if not (self.run_folder(recipe) / "run.json").exists():
             return False
-        return self.record(recipe).get("scoring_version", 1) != scores.SCORING_VERSION
+        return self.record(recipe)["scoring_version"] != scores.SCORING_VERSION
 
     def table(self, recipe: Recipe, name: str) -> Table:
         """Empty if it is absent or stale."""
@@ -136,12 +108,8 @@ class Committed(Results):
             self._tables[recipe.key, name] = read_table(path) if is_usable else {}
         return self._tables[recipe.key, name]
 
-    def _rows(self, held: Iterable[Measurement]) -> pd.DataFrame:
-        return tidy((m, self.table(m.recipe, m.analysis.table)[m.ood, m.key]) for m in held)
-
-    def _measurements(self, experiments: Iterable[Experiment]) -> list[Measurement]:
+    def _measurable(self, wanted: Sequence[Measurement]) -> list[Measurement]:
         """Without the profile's OOD sets and public networks that could not be had."""
-        wanted = [m for experiment in experiments for m in experiment.measurements()]
         measured = [name.removesuffix("-test") for name in self.splits() if name.endswith("-test")]
         known = sorted({*measured, *(ood for _, ood in self.profile.pairs)})
         for ood in {m.ood for m in wanted}.difference(known):
@@ -150,6 +118,11 @@ class Committed(Results):
             )
         absent = {r for r in self.profile.public_networks() if not self.run_folder(r).exists()}
         return [m for m in wanted if m.ood in measured and m.recipe not in absent]
+
+
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 leaves out `scoring_version` for the first one."""
+    return {"scoring_version": 1} | record
 
 
 def read_table(path: Path) -> Table:

@@ -1,4 +1,4 @@
-"""An experiment: which networks, detectors and pairs to measure, and what to report of them."""
+"""An experiment names networks, detectors and pairs to measure. `Results` give its rows."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from oodpaper.base.metrics import auroc, fnr_at_95
-from oodpaper.base.storage import digest
-from oodpaper.methods.detectors import Detector
-from oodpaper.study.labels import as_grids, is_built_in, label, settings
-from oodpaper.study.recipes import Recipe, plain
-from oodpaper.study.scores import RunScores
+import pandas as pd
+
+from oodpaper.detectors import Detector
+from oodpaper.metrics.detection import auroc, fnr_at_95
+from oodpaper.runner.labels import as_grids, is_built_in, label, settings
+from oodpaper.runner.recipes import Recipe, plain
+from oodpaper.runner.scores import RunScores
+from oodpaper.study.profiles import Profile
+from oodpaper.system.storage import digest
 
 Row = dict[str, Any]
 DECIMALS = 3  # of a percentage point: far below the effect of one test image on FNR@95
@@ -147,8 +150,58 @@ class Experiment:
                         yield Measurement(recipe, ood, method, detectors, self.analysis)
 
 
+Named = dict[str, Experiment]  # a chapter's experiments
+
+
+def measurements_of(experiments: Iterable[Experiment]) -> list[Measurement]:
+    return [m for experiment in experiments for m in experiment.measurements()]
+
+
 def by_recipe(measurements: Iterable[Measurement]) -> dict[Recipe, list[Measurement]]:
     grouped: dict[Recipe, list[Measurement]] = {}
     for measurement in measurements:
         grouped.setdefault(measurement.recipe, []).append(measurement)
     return grouped
+
+
+Answers = dict[Measurement, list[Row]]
+
+
+class Results(ABC):
+    profile: Profile
+
+    def rows(self, *experiments: Experiment) -> pd.DataFrame:
+        """The experiments' tidy rows, in their order. A missing OOD set or checkpoint has none.
+
+        The columns are `id, ood, regime, seed, method`, the network's and the detector's settings,
+        `data` (a fingerprint of the images), and the analysis's own, such as `auroc` in percent.
+        """
+        return tidy(self.answers(measurements_of(experiments)))
+
+    def rows_by_name(self, named: Named) -> dict[str, pd.DataFrame]:
+        """The `rows` of each experiment. They are computed together, and so share passes."""
+        wanted = {name: list(experiment.measurements()) for name, experiment in named.items()}
+        found = self.answers(sum(wanted.values(), []))
+        return {n: tidy({m: found[m] for m in own if m in found}) for n, own in wanted.items()}
+
+    @abstractmethod
+    def answers(self, wanted: Sequence[Measurement]) -> Answers:
+        """The rows of each, in order, but for those whose images or checkpoint cannot be had."""
+
+    @abstractmethod
+    def record(self, recipe: Recipe) -> dict[str, Any]:
+        """How a network was trained: its recipe, data, versions, device, seconds and losses."""
+
+    @abstractmethod
+    def splits(self) -> dict[str, dict[str, Any]]:
+        """The `source`, `images` and `fingerprint` of each split used, such as "svhn-test"."""
+
+    @property
+    def missing(self) -> list[str]:
+        """The profile's OOD sets that have no images, and so no rows."""
+        splits = self.splits()
+        return sorted({ood for _, ood in self.profile.pairs if f"{ood}-test" not in splits})
+
+
+def tidy(answers: Answers) -> pd.DataFrame:
+    return pd.DataFrame([m.columns() | row for m, rows in answers.items() for row in rows])

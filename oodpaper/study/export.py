@@ -1,6 +1,5 @@
 """Adding a study's finished rows to the committed results."""
 
-import hashlib
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -10,11 +9,17 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 
-from oodpaper.base.storage import DamagedFileError, atomic_folder, write_bytes, write_json
-from oodpaper.study import scores
+from oodpaper.runner import scores
 from oodpaper.study.committed import RESULTS_FORMAT, Committed, Table, read_table
 from oodpaper.study.experiments import Measurement, by_recipe
 from oodpaper.study.study import Study
+from oodpaper.system.storage import (
+    DamagedFileError,
+    atomic_folder,
+    file_hash,
+    write_bytes,
+    write_json,
+)
 
 
 @dataclass
@@ -93,10 +98,10 @@ def _export_network(
 ) -> bool:
     recipe = measurements[0].recipe
     run, folder = study.run_of(recipe), target.run_folder(recipe)
-    weights = hashlib.sha256(run.weights_path.read_bytes()).hexdigest()[:10]
+    weights = file_hash(run.weights_path)[:10]
     distinct = list({(m.analysis.table, m.ood, m.key): m for m in measurements}.values())
     tables: dict[str, Table] = {}
-    for m, rows in zip(distinct, study.measure(distinct), strict=True):
+    for m, rows in study.measure(distinct).items():
         tables.setdefault(m.analysis.table, {})[m.ood, m.key] = rows
 
     if (folder / "run.json").exists():

@@ -8,13 +8,12 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from oodpaper.base.checks import check_numbers
-from oodpaper.methods.detectors import MSP, ODIN, POD, Detector, Mahalanobis, PODFineTuned
-from oodpaper.study.experiments import Experiment
-from oodpaper.study.labels import as_grids
+from oodpaper.detectors import MSP, ODIN, POD, Detector, Mahalanobis, PODFineTuned
+from oodpaper.runner.labels import as_grids
+from oodpaper.study.experiments import Experiment, Named
 from oodpaper.study.profiles import Profile
+from oodpaper.system.checks import check_numbers
 
-Named = dict[str, Experiment]
 Values = Sequence[float] | None  # `None` keeps the paper's
 
 # Table 4. In the study a step of epsilon is epsilon * std / mean in pixels, as the authors' is.

@@ -10,21 +10,21 @@ from typing import Any
 
 import torch
 
-from oodpaper.base.backbones import Backbone
-from oodpaper.base.catalogue import SOURCES
-from oodpaper.base.checks import check_choice, check_count, check_name, check_number
-from oodpaper.base.datasets import split_path
-from oodpaper.base.folders import default_data_folder
-from oodpaper.base.networks import MOST_WIDTH, Architecture, ResNet, WideResNet
-from oodpaper.base.own_images import OwnImages
-from oodpaper.base.pixels import ImageFormat
-from oodpaper.base.user_code import blaming, find
-from oodpaper.methods.detectors import Detector
-from oodpaper.methods.training import MOST_EPOCHS, Schedule
-from oodpaper.study.labels import as_grids
-from oodpaper.study.models import Model
-from oodpaper.study.public_checkpoints import CHECKPOINTS, PublicCheckpoint
-from oodpaper.study.recipes import MOST_SEED, FineTuning, Recipe, as_network, is_trained_whole
+from oodpaper.datasets.catalogue import SOURCES
+from oodpaper.datasets.own_splits import OwnImages
+from oodpaper.datasets.pixels import ImageFormat
+from oodpaper.datasets.splits import split_path
+from oodpaper.detectors import Detector
+from oodpaper.networks.resnets import MOST_WIDTH, Architecture, ResNet, WideResNet
+from oodpaper.networks.timm_models import Backbone
+from oodpaper.runner.labels import as_grids
+from oodpaper.runner.models import Model
+from oodpaper.runner.public_checkpoints import CHECKPOINTS, PublicCheckpoint
+from oodpaper.runner.recipes import MOST_SEED, FineTuning, Recipe, check_network, is_trained_whole
+from oodpaper.system.checks import check_choice, check_count, check_name, check_number
+from oodpaper.system.folders import default_data_folder
+from oodpaper.system.user_code import blaming, find
+from oodpaper.training.loop import MOST_EPOCHS, Schedule
 
 REGIMES = ("full", "low")
 ADJUSTABLE = ("seeds", "datasets", "fraction", "epochs")
@@ -143,7 +143,9 @@ class Profile:
             check_name("a detector's name", name)
             if _TAKEN.fullmatch(name):
                 raise ValueError(f"the book uses the name {name!r}; give your detector another")
-        names = [as_network(each).name for each in [self.network, *self.more_networks]]
+        for network in (networks := [self.network, *self.more_networks]):
+            check_network(network)
+        names = [network.name for network in networks]
         if len(set(names)) < len(names):
             raise ValueError(f"each network needs a name of its own; got {names}")
         if not is_trained_whole(self.network):
@@ -153,6 +155,11 @@ class Profile:
     def pairs(self) -> list[tuple[str, str]]:
         """The names of each ID set and OOD set that are measured together."""
         return [(name, ood) for name, dataset in self.datasets.items() for ood in dataset.ood]
+
+    @property
+    def on_benchmarks(self) -> bool:
+        """Whether any ID set is one of the paper's."""
+        return not self.datasets.keys().isdisjoint(PAPER.datasets)
 
     @property
     def near_pairs(self) -> list[tuple[str, str]]:

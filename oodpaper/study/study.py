@@ -5,51 +5,35 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import pandas as pd
-import torch
 from tqdm import tqdm
 
-from oodpaper.base.catalogue import obtain
-from oodpaper.base.datasets import Split, check_labels, load_split, split_path
-from oodpaper.base.devices import thread_limit
-from oodpaper.base.downloads import UnavailableError
-from oodpaper.base.folders import default_data_folder, default_runs_folder
-from oodpaper.study.code_keys import code_key
-from oodpaper.study.experiments import Experiment, Measurement, Row, by_recipe
-from oodpaper.study.jobs import Job
-from oodpaper.study.labels import as_grids, is_built_in, label
-from oodpaper.study.plan import Plan
-from oodpaper.study.pool import Failures, Pool, Progress
+from oodpaper.datasets.catalogue import obtain
+from oodpaper.datasets.downloads import UnavailableError
+from oodpaper.datasets.splits import Split, check_labels, load_split, split_path
+from oodpaper.runner.code_keys import code_key
+from oodpaper.runner.jobs import Job
+from oodpaper.runner.labels import as_grids, is_built_in, label
+from oodpaper.runner.plan import Plan
+from oodpaper.runner.pool import Pool
+from oodpaper.runner.recipes import Recipe
+from oodpaper.runner.runs import Run
+from oodpaper.runner.scores import Keyed
+from oodpaper.runner.slurm import Slurm
+from oodpaper.runner.sources import source_of
+from oodpaper.runner.trial import try_out
+from oodpaper.study.experiments import Answers, Measurement, Results, by_recipe
 from oodpaper.study.profiles import Profile, as_profile
-from oodpaper.study.recipes import Recipe
-from oodpaper.study.results import Results, tidy
-from oodpaper.study.runs import Run
-from oodpaper.study.scores import Keyed
-from oodpaper.study.sources import source_of
-from oodpaper.study.trial import try_out
+from oodpaper.system.devices import thread_limit
+from oodpaper.system.folders import default_data_folder, default_runs_folder
 
 
 class FailedRunsError(ValueError):
     """Some networks could not be trained or scored. The others are finished and stored."""
 
 
-class Executor(Protocol):
-    """Where jobs are performed: a `Pool` or a `Slurm` cluster."""
-
-    @property
-    def local_device(self) -> torch.device:
-        """For what the calling process computes."""
-
-    @property
-    def worker_device(self) -> torch.device:
-        """For the jobs."""
-
-    def summary(self, plan: Plan) -> str:
-        """What is left, and how long it should take."""
-
-    def perform(self, plan: Plan, progress: Progress) -> Failures: ...
+Executor = Pool | Slurm  # where jobs are performed
 
 
 class Study(Results):
@@ -81,16 +65,13 @@ class Study(Results):
         self._unavailable: set[str | Recipe] = set()  # OOD sets and networks
         self._tried: set[object] = set()
         own = {id(d): d for grid in as_grids(self.profile.detectors).values() for d in grid}
-        self._keyed: list[Keyed] = [(d, code_key(d)) for d in own.values() if not is_built_in(d)]
-        self._own_labels = set(map(label, own.values()))
+        self._own: list[Keyed] = [(d, code_key(d)) for d in own.values()]
 
-    def rows(self, *experiments: Experiment) -> pd.DataFrame:
-        measurements = self.prepare(experiments)
-        self.perform(measurements)
-        answers: dict[Measurement, list[Row]] = {}
-        for wanted in by_recipe(measurements).values():
-            answers.update(zip(wanted, self.measure(wanted), strict=True))
-        return tidy((measurement, answers[measurement]) for measurement in measurements)
+    def answers(self, wanted: Sequence[Measurement]) -> Answers:
+        possible = self.prepare(wanted)
+        self.perform(possible)
+        found = {m: r for own in by_recipe(possible).values() for m, r in self.measure(own).items()}
+        return {m: found[m] for m in possible}
 
     def record(self, recipe: Recipe) -> dict[str, Any]:
         return self.run_of(recipe).record()
@@ -111,14 +92,22 @@ class Study(Results):
         return Run(recipe, self.data, self.runs, self.own_files)
 
     def jobs(self, measurements: Iterable[Measurement]) -> list[Job]:
-        grouped = by_recipe(measurements).items()
-        return [Job.serving(self.run_of(recipe), own, self._keyed) for recipe, own in grouped]
+        """One for each recipe. Users' detectors beyond the profile's own are left to `measure`."""
+        jobs = []
+        for recipe, wanted in by_recipe(measurements).items():
+            asked = {id(d): d for m in wanted for d in m.detectors}
+            built_in = {label(d): d for d in asked.values() if is_built_in(d)}
+            keyed = [(d, key) for d, key in self._own if id(d) in asked and not is_built_in(d)]
+            detectors = [*built_in.values(), *(d for d, _ in keyed)]
+            datasets = list(dict.fromkeys([recipe.dataset, *(m.ood for m in wanted)]))
+            jobs.append(Job(self.run_of(recipe), detectors, datasets, keyed))
+        return jobs
 
     def plan(self, measurements: Iterable[Measurement]) -> Plan:
         """The user's code is tried first, once for each kind of network and ID set."""
-        jobs = self.jobs(measurements)
+        jobs, labels = self.jobs(measurements), {label(d) for d, _ in self._own}
         for job in sorted(jobs, key=lambda job: job.run.recipe.fraction):
-            own = [d for d in job.detectors if self._own_labels and label(d) in self._own_labels]
+            own = [d for d in job.detectors if labels and label(d) in labels]
             kind = job.run.recipe.network, job.run.recipe.dataset, *map(label, own)
             is_new = (own or job.has_own_code) and kind not in self._tried
             if is_new and job.run.has_images(None) and not job.is_done:
@@ -127,9 +116,9 @@ class Study(Results):
                 self._tried.add(kind)
         return Plan.of(jobs, self.executor.local_device)
 
-    def prepare(self, experiments: Sequence[Experiment]) -> list[Measurement]:
+    def prepare(self, measurements: Iterable[Measurement]) -> list[Measurement]:
         """Fetch the images and checkpoints, and return the measurements that they allow."""
-        wanted = [m for experiment in experiments for m in experiment.measurements()]
+        wanted = list(measurements)
         splits = self._obtain(dict.fromkeys((m.recipe.dataset, m.ood) for m in wanted))
         for dataset, fraction in {(m.recipe.dataset, m.recipe.fraction) for m in wanted}:
             splits[f"{dataset}-train"].per_class_fraction(fraction)  # refuses one too small
@@ -159,7 +148,7 @@ class Study(Results):
             listed = "".join(f"\n  {name}: {cause}" for name, cause in sorted(failures.items()))
             raise FailedRunsError(f"{len(failures)} of {len(plan.left)} networks failed:{listed}")
 
-    def measure(self, measurements: Sequence[Measurement]) -> list[list[Row]]:
+    def measure(self, measurements: Sequence[Measurement]) -> Answers:
         """The rows of each measurement of one network, whose job is done."""
         (job,) = self.jobs(measurements)
         scores = job.scores(self.executor.local_device)
@@ -168,10 +157,8 @@ class Study(Results):
         with thread_limit(1):
             for _ in scores.compute(list(users.values()), job.datasets):
                 pass
-            return [
-                [{"data": data[m.ood]} | row for row in m.analysis.rows(scores, m.ood, m.detectors)]
-                for m in measurements
-            ]
+            found = {m: m.analysis.rows(scores, m.ood, m.detectors) for m in measurements}
+        return {m: [{"data": data[m.ood]} | row for row in rows] for m, rows in found.items()}
 
     def describe_splits(self, pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, Any]]:
         return {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from oodpaper.base.devices import describe_device
+from oodpaper.system.devices import describe_device
 from tests.benchmarks import training
 
 GUIDE = Path(__file__).parents[2] / "book" / "guide"

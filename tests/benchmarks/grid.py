@@ -9,10 +9,9 @@ from pytorch_ood import detector as peer
 from scipy.stats import spearmanr
 
 import oodpaper as op
-from oodpaper.base.devices import scoring_batch_size
-from oodpaper.base.networks import fold_batch_norms
-from oodpaper.methods.fitting import fit_to_images
-from oodpaper.methods.scoring import Scorer
+from oodpaper.networks.network import fold_batch_norms
+from oodpaper.scoring.fitting import fit_to_images
+from oodpaper.scoring.scorer import Scorer
 from oodpaper.study import PROFILES
 from oodpaper.study.paper import EPSILONS, TEMPERATURES
 from tests.benchmarks.measuring import (
@@ -86,7 +85,7 @@ def on_our_network(profile, images, training_images, rounds):
     network = briefly_trained(architecture.build(classes=10), steps=30)
     train, test = digits_on_photos(training_images), digits_on_photos(images, seed=2)[0]
     folded = fold_batch_norms(copy.deepcopy(network)).to(memory_format=torch.channels_last)
-    model = op.Classifier(folded, MEAN, STD, batch_size=scoring_batch_size(torch.device("cpu")))
+    model = op.Classifier(folded, MEAN, STD, batch_size=128)  # as the study's on a CPU
     detectors = grid()
     fit_to_images(detectors, model, train)
     mahalanobis = fit_peer(network.features, *train)

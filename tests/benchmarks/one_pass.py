@@ -7,8 +7,8 @@ import torch
 import torchvision
 
 import oodpaper as op
-from oodpaper.methods.fitting import fit_to_outputs
-from oodpaper.methods.scoring import Scorer
+from oodpaper.scoring.fitting import fit_to_outputs
+from oodpaper.scoring.scorer import Scorer
 from oodpaper.study import PROFILES
 from oodpaper.study.beyond import single_detectors
 from tests.benchmarks.measuring import (

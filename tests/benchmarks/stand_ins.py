@@ -15,9 +15,9 @@ import torch
 
 import oodpaper as op
 from oodpaper.cli.detector_names import USUAL
-from oodpaper.methods.stand_ins import MISTAKES
+from oodpaper.comparison.stand_ins import MISTAKES
+from oodpaper.runner.scores import RunScores
 from oodpaper.study import Study, beyond
-from oodpaper.study.scores import RunScores
 
 DETECTORS = beyond.single_detectors() | {"combined": op.Combined()}
 CPU = torch.device("cpu")

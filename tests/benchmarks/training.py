@@ -12,11 +12,11 @@ from PIL import Image
 from torchvision import transforms
 
 import oodpaper as op
-from oodpaper.base.datasets import Split, save_split, split_path
-from oodpaper.base.devices import has_fast_bfloat16
-from oodpaper.methods.augmentation import TrainingImages
-from oodpaper.methods.training import Classification, Schedule, make_optimiser, train_epochs
+from oodpaper.datasets.splits import Split, save_split, split_path
 from oodpaper.study import PROFILES, Experiment, Pool, Study
+from oodpaper.system.devices import has_fast_bfloat16
+from oodpaper.training.augmentation import TrainingImages
+from oodpaper.training.loop import Classification, Schedule, make_optimiser, train_epochs
 from tests.benchmarks.measuring import Row, digits_on_photos, side_by_side
 
 CORES = 2

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from oodpaper.book.execute import Notebook, tags
+from oodpaper.book.notebooks import Notebook, tags
 from tests.tiny_study import ROOT
 
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oodpaper.base.checks import check_numbers
-from oodpaper.book.execute import notebooks_of
+from oodpaper.book.notebooks import notebooks_of
 from oodpaper.book.parameters import declared_in, split_assignments, understood
+from oodpaper.system.checks import check_numbers
 from tests.tiny_study import ROOT
 
 DECLARED = declared_in(

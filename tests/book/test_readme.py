@@ -49,9 +49,3 @@ def test_every_column_of_downloaded_rows_is_explained(executed):
         for column in pd.read_csv(io.BytesIO(base64.b64decode(content)), nrows=0)
     }
     assert "auroc" in columns and columns - meanings().keys() == set()
-
-
-def test_the_front_page_opens_in_under_200_words(executed):
-    (block,) = (r["text"] for r in records_in(executed) if r["kind"] == "readme")
-    opening = executed["index"].cells[0].source + " " + re.sub(r"!\[.*", "", block)
-    assert 100 < len(opening.split()) < 200

@@ -14,9 +14,9 @@ import pytest
 from nbclient import NotebookClient
 
 from oodpaper.book import readme
-from oodpaper.book.execute import Notebook, tags
 from oodpaper.book.executed import execute_book, records, records_in
 from oodpaper.book.kernels import Kernel
+from oodpaper.book.notebooks import Notebook, tags
 from oodpaper.book.pages import as_page, record_of
 from oodpaper.cli.main import main
 from tests.small_book import SmallBook

@@ -56,7 +56,7 @@ class WithFeatures(torch.nn.Sequential):
         return (features := self[0](x)), self[1](features)
 
 def rescaling():
-    from tests.base.test_foreign import keras_model
+    from tests.classifier.test_foreign import keras_model
     return keras_model()
 
 def pair():
@@ -515,7 +515,7 @@ def test_score_keeps_the_reading_that_an_old_threshold_rests_on():
 
 @pytest.mark.parametrize("model", ["net.keras", "own.py:rescaling"])
 def test_a_keras_model_that_rescales_warns_only_without_its_std(model, capsys):
-    from tests.base.test_foreign import keras_model
+    from tests.classifier.test_foreign import keras_model
 
     keras_model().save("net.keras")
     for scale, warns in [(["--std", 1 / 255], False), ([], True)]:

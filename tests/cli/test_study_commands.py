@@ -11,7 +11,7 @@ import pytest
 
 from oodpaper.cli import study as commands
 from oodpaper.cli.main import main
-from oodpaper.study.checkpoints import read_history
+from oodpaper.training.checkpoints import read_history
 from tests.tiny_study import (
     ROOT,
     group_is_gone,
@@ -22,7 +22,7 @@ from tests.tiny_study import (
 )
 
 SMALL = ["--datasets", "digits04", "--seeds", "0", "--experiments", "untuned"]
-SAVING_EVERY_EPOCH = "import oodpaper.study.runs as runs; runs.SAVE_EVERY = 0"
+SAVING_EVERY_EPOCH = "import oodpaper.runner.runs as runs; runs.SAVE_EVERY = 0"
 
 
 def oodpaper(*arguments):
@@ -126,7 +126,7 @@ def test_sigkill_in_mid_training_resumes_to_the_same_weights(tmp_path):
 
 
 NAMING_EACH_TRAINING = """
-import oodpaper.study.sources.trained as trained
+import oodpaper.runner.sources as trained
 def train_run(run, device, original=trained.train_run):
     print("trained:" + run.folder.name, flush=True)
     return original(run, device)

@@ -12,14 +12,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from oodpaper.base.datasets import Split, save_split, split_path
-from oodpaper.base.networks import ResNet, WideResNet
-from oodpaper.methods import detectors as d
-from oodpaper.methods.linear_head import train_head
-from oodpaper.methods.training import Schedule
-from oodpaper.study import PROFILES, Experiment, Pool, Study, recipes, scores
-from oodpaper.study.labels import label
-from oodpaper.study.recipes import FineTuning, Recipe
+from oodpaper import detectors as d
+from oodpaper.datasets.splits import Split, save_split, split_path
+from oodpaper.networks.resnets import ResNet, WideResNet
+from oodpaper.runner import recipes, scores
+from oodpaper.runner.labels import label
+from oodpaper.runner.recipes import FineTuning, Recipe
+from oodpaper.study import PROFILES, Experiment, Pool, Study
+from oodpaper.training.linear_head import train_head
+from oodpaper.training.loop import Schedule
 
 HERE = Path(__file__).parent
 PAIR = [("stripes", "noise")]

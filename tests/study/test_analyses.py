@@ -6,7 +6,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import oodpaper as op
-from oodpaper.base import delong
+from oodpaper.metrics.intervals import delong_variance, placements
 from oodpaper.study.analyses import FOLDS, FeatureStatistics, HeldOutTuning, fold_shifts
 
 
@@ -18,8 +18,8 @@ def test_folds_give_delongs_variance_of_a_paired_difference():
         shifts = fold_shifts(inside, outside) - fold_shifts(*noisier)
         assert shifts.sum() == pytest.approx(0, abs=1e-12)
         ours.append(shifts.var(ddof=1) / FOLDS)
-        paired = zip(delong.placements(inside, outside), delong.placements(*noisier), strict=True)
-        delongs.append(delong.variance(*(a - b for a, b in paired)))
+        paired = zip(placements(inside, outside), placements(*noisier), strict=True)
+        delongs.append(delong_variance(*(a - b for a, b in paired)))
         differences.append(op.auroc(inside, outside) - op.auroc(*noisier))
     assert np.mean(ours) == pytest.approx(np.mean(delongs), rel=0.05)
     assert np.mean(ours) == pytest.approx(np.var(differences), rel=0.2)

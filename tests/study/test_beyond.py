@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from oodpaper.base.backbones import Backbone
+from oodpaper.networks.timm_models import Backbone
 from oodpaper.study import PROFILES, Committed, beyond
+from oodpaper.study.experiments import measurements_of
 from oodpaper.study.export import export
 from oodpaper.study.profiles import Sweep
 from tests.tiny_study import TINY, tiny_study
@@ -53,7 +54,7 @@ def test_only_profiles_with_a_backbone_need_one():
 def test_every_experiment_survives_being_committed(tmp_path):
     profile = replace(TINY, sweep=Sweep([1], [1], [4]), length_epochs=(1,))
     study, experiments = tiny_study(tmp_path / "runs", profile), beyond.experiments(profile)
-    measurements = study.prepare(list(experiments.values()))
+    measurements = study.prepare(measurements_of(experiments.values()))
     study.perform(measurements)
     assert not export(study, measurements, Committed(profile, tmp_path)).unfinished
     for name in ["later", "held_out", "features", "sweep"]:

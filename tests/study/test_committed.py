@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 import oodpaper as op
-from oodpaper.base.catalogue import obtain
-from oodpaper.base.datasets import Split, save_split, split_path
+from oodpaper.datasets.catalogue import obtain
+from oodpaper.datasets.splits import Split, save_split, split_path
 from oodpaper.report.published import published
 from oodpaper.study import PROFILES, Committed, Experiment, beyond, paper
+from oodpaper.study.choosing import choose_source
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.export import export
 from oodpaper.study.study import Study
@@ -18,7 +19,9 @@ from tests.tiny_study import ROOT, TINY, tiny_study, untuned
 
 def run_and_export(study, experiment, folder, **options):
     rows = study.rows(experiment)
-    outcome = export(study, study.prepare([experiment]), Committed(TINY, folder), **options)
+    outcome = export(
+        study, study.prepare(experiment.measurements()), Committed(TINY, folder), **options
+    )
     return rows, outcome
 
 
@@ -37,11 +40,11 @@ def test_committed_rows_answer_without_data_or_runs(tmp_path):
 def test_a_profile_counts_only_its_complete_seeds(tmp_path):
     two_seeds = TINY.adjusted(seeds=[0, 1])
     run_and_export(tiny_study(tmp_path / "runs"), untuned(), tmp_path)
-    found = Committed.largest_complete(
+    found = choose_source(
         lambda profile: {"untuned": untuned(profile.classifiers(["low"]), profile)},
-        tmp_path,
-        among=[PROFILES["paper"], two_seeds],
-    )
+        None,
+        [Committed("paper", tmp_path), Committed(two_seeds, tmp_path)],
+    ).results
     assert (found.profile.name, found.profile.seeds) == ("demo", (0,))
     with pytest.raises(NotCommittedError, match="seed1"):
         Committed(two_seeds, tmp_path).rows(untuned(profile=two_seeds))
@@ -55,7 +58,7 @@ def test_a_mistyped_ood_set_is_refused_and_an_unmeasured_one_is_left_out():
         return Experiment(networks, {"msp": op.MSP()}, [("cifar10", ood) for ood in oods])
 
     assert set(committed.rows(against("svhn", "lsun"))["ood"]) == {"svhn"}
-    for ask in (committed.rows, committed.partial_rows):
+    for ask in (committed.rows, committed.finished_rows):
         with pytest.raises(NotCommittedError, match="no OOD set called 'svnh'; it has .*svhn"):
             ask(against("cifar100", "svnh"))
 
@@ -119,7 +122,7 @@ def test_a_failed_replacement_loses_nothing(on_other_images, tmp_path, monkeypat
             Path, "rename", lambda a, b: (no_space if ".partial" in str(a) else rename)(a, b)
         )
     with pytest.raises((OSError, ValueError), match="cannot be read|No space"):
-        export(study, study.prepare([both]), Committed(TINY, results), replace=True)
+        export(study, study.prepare(both.measurements()), Committed(TINY, results), replace=True)
     assert contents(results) == before
 
 
@@ -141,16 +144,20 @@ def test_float32_rows_answer_the_profile_and_share_a_networks_one_place(tmp_path
     assert len(list(tmp_path.glob("demo/runs/*"))) == 1
 
 
+def complete_seeds(name, part):
+    choice = choose_source(part.experiments, None, [Committed(name, ROOT / "book" / "results")])
+    return list(choice.results.profile.seeds) if choice.share == 1 else []
+
+
 def test_the_repositorys_demo_rows_are_complete():
-    committed = Committed(PROFILES["demo"], ROOT / "book" / "results")
     for part in (paper, beyond):
-        assert committed.complete_seeds(part.experiments) == [0, 1, 2]
+        assert complete_seeds("demo", part) == [0, 1, 2]
 
 
 def test_the_repositorys_cpu_rows_cover_the_study():
     results = ROOT / "book" / "results"
     for part in (paper, beyond):
-        assert Committed(PROFILES["cpu"], results).complete_seeds(part.experiments) == [0, 1, 2]
+        assert complete_seeds("cpu", part) == [0, 1, 2]
     rows = pd.read_csv(results / "cpu" / "results.csv")
     cell = ["id", "ood", "regime", "seed", "method"]
     assert len(rows) == len(rows.drop_duplicates(cell)) == 13 * 2 * 3 * 7

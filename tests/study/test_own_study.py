@@ -20,11 +20,12 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 
 import oodpaper as op
-from oodpaper.base.catalogue import SOURCES
 from oodpaper.cli.main import main
-from oodpaper.study import Experiment, Model, paper, runs
+from oodpaper.datasets.catalogue import SOURCES
+from oodpaper.runner import runs
+from oodpaper.runner.train_run import train_run
+from oodpaper.study import Experiment, Model, paper
 from oodpaper.study.profiles import as_profile
-from oodpaper.study.train_run import train_run
 from tests.tiny_study import ROOT, TINY, modification_times, tiny_study, weights_by_network
 
 EXAMPLE = ROOT / "book" / "guide" / "my_study.py"
@@ -34,7 +35,7 @@ NORMALISED = {"mean": [0.3] * 3, "std": [0.4] * 3}
 
 @pytest.fixture(autouse=True)
 def quick_plans(monkeypatch):
-    monkeypatch.setattr("oodpaper.study.timing._SECONDS", 0)
+    monkeypatch.setattr("oodpaper.runner.timing._SECONDS", 0)
 
 
 def write_images(folder, name, split, classes=True):
@@ -219,14 +220,13 @@ def msp_auroc(net, mean, std):
 
 
 def test_any_architecture_trains_resumes_and_scores_as_its_own_module_does(tmp_path, monkeypatch):
-    class Architecture:
-        name, build = "awkward", Awkward
-
     monkeypatch.setattr(runs, "SAVE_EVERY", 0)
-    profile = replace(TINY, network=Architecture(), batch_size=100)  # 601 images leave a lone one
+    profile = replace(
+        TINY, network=Model("awkward", Awkward), batch_size=100
+    )  # leaves a lone image
     recipe, study = profile.classifier("digits04", "full", 0), tiny_study(tmp_path, profile)
     experiment = Experiment([recipe], {"msp": op.MSP(), "odin": op.ODIN(epsilon=0.01)}, PAIR)
-    study.prepare([experiment])
+    study.prepare(experiment.measurements())
     next(train_run(run := study.run_of(recipe), CPU))
     on_pairs = [profile.finetuned("digits04", "low", 0)]
     rows = study.rows(experiment, Experiment(on_pairs, {"pod_ft": op.POD()}, PAIR))

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from oodpaper.base.datasets import Split, save_split, split_path
-from oodpaper.base.networks import ResNet, WideResNet
+from oodpaper.datasets.splits import Split, save_split, split_path
+from oodpaper.networks.resnets import ResNet, WideResNet
 from oodpaper.report.published import published
+from oodpaper.runner.sources import source_of
+from oodpaper.runner.train_run import train_run
 from oodpaper.study import PROFILES, paper
 from oodpaper.study.profiles import choose_profile
-from oodpaper.study.sources import source_of
-from oodpaper.study.train_run import train_run
 from tests.tiny_study import tiny_study
 
 PAPER = PROFILES["paper"]

@@ -12,14 +12,15 @@ import torch.nn.functional as F
 from sklearn.metrics import roc_auc_score
 
 import oodpaper as op
-from oodpaper.base.catalogue import obtain
-from oodpaper.base.datasets import Split, save_split, split_path
-from oodpaper.base.downloads import UnavailableError
-from oodpaper.methods.training import Schedule
-from oodpaper.study import Experiment, Pool, Study, paper, runs
-from oodpaper.study.scores import RunScores
+from oodpaper.datasets.catalogue import obtain
+from oodpaper.datasets.downloads import UnavailableError
+from oodpaper.datasets.splits import Split, save_split, split_path
+from oodpaper.runner import runs
+from oodpaper.runner.scores import RunScores
+from oodpaper.runner.train_run import train_run
+from oodpaper.study import Experiment, Pool, Study, paper
 from oodpaper.study.study import FailedRunsError
-from oodpaper.study.train_run import train_run
+from oodpaper.training.loop import Schedule
 from tests.tiny_study import TINY, modification_times, tiny_study, untuned, weights_by_network
 
 CPU = torch.device("cpu")
@@ -139,7 +140,7 @@ def test_a_diverged_run_is_named_and_the_others_finish(tmp_path):
 def test_a_truncated_checkpoint_is_named_and_the_others_finish(tmp_path, monkeypatch):
     monkeypatch.setattr(runs, "SAVE_EVERY", 0)
     study, other = tiny_study(tmp_path), replace(RECIPE, seed=1)
-    study.prepare([untuned()])
+    study.prepare(untuned().measurements())
     next(train_run(study.run_of(RECIPE), CPU))
     checkpoint = study.run_of(RECIPE).checkpoint_path
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import oodpaper as op
-from oodpaper.methods import training
-from oodpaper.methods.detectors import combined
-from oodpaper.study import Committed, Experiment, recipes, scores
+from oodpaper.detectors import combined
+from oodpaper.runner import recipes, scores
+from oodpaper.study import Committed, Experiment
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.export import export
+from oodpaper.training import loop as training
 from tests.study.golden import CLASSIFIER, HERE, MEASURES, PAIR, record_path, study_in
 
 TOLERANCE = 1e-4  # of an entry's largest number
@@ -67,7 +68,8 @@ def with_release_1s_run(folder, experiment):
 
 def test_release_1s_rows_open_and_equal_those_of_its_weights(tmp_path, experiment):
     committed = Committed("demo", tmp_path)
-    assert "scoring_version" not in committed.record(*experiment.networks)
+    stored = (committed.run_folder(*experiment.networks) / "run.json").read_text()
+    assert "scoring_version" not in stored
     own = with_release_1s_run(tmp_path, experiment).rows(experiment)
     columns = ["recipe", "detector", "data", "auroc", "fnr95"]
     assert committed.rows(experiment)[columns].to_dict() == own[columns].to_dict()
@@ -85,8 +87,10 @@ def test_rows_of_another_scoring_version_are_neither_read_nor_kept(
         replace(experiment, detectors={"msp": op.MSP()}),
     )
     study.rows(half)
-    assert export(study, study.prepare([half]), Committed("demo", tmp_path)).conflicting
-    export(study, study.prepare([half]), Committed("demo", tmp_path), replace=True)
-    assert list(Committed("demo", tmp_path).partial_rows(experiment)["method"]) == ["msp"]
+    assert export(
+        study, study.prepare(half.measurements()), Committed("demo", tmp_path)
+    ).conflicting
+    export(study, study.prepare(half.measurements()), Committed("demo", tmp_path), replace=True)
+    assert list(Committed("demo", tmp_path).finished_rows(experiment)["method"]) == ["msp"]
     monkeypatch.setattr(scores, "SCORING_VERSION", 1)
-    assert Committed("demo", tmp_path).partial_rows(experiment).empty
+    assert Committed("demo", tmp_path).finished_rows(experiment).empty

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-from oodpaper.base.checks import check_choice
+from oodpaper.system.checks import check_choice
 
 TABLES = {
     "results": "Tables 8 and 9",

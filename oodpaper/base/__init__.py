@@ -1,1 +1,0 @@
-"""Images, networks, metrics and storage. Nothing here knows of the paper."""

@@ -1,0 +1,172 @@
+"""Watching one pass of a network that is not ours: its layers' maps, and its possible heads."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from oodpaper.classifier.outputs import at_least_float32
+
+#: For each key of the result, a layer's name and what reduces its N x C x positions map.
+Taps = Mapping[Any, tuple[str, Callable[[Tensor], Any]]]
+
+
+class Call(NamedTuple):
+    """What a module that may be the head was given, and what it made."""
+
+    module: nn.Module
+    given: Tensor
+    made: Tensor
+
+
+class Pass(NamedTuple):
+    result: Any
+    calls: list[Call]  # in the order that they ended
+    reduced: dict[Any, Tensor]
+
+
+def watch(net: nn.Module, inputs: Tensor, heads: Iterable[nn.Module], taps: Taps) -> Pass:
+    """One differentiable pass, which leaves no hook behind. `heads` are the `possible_heads`."""
+    calls: list[Call] = []
+    reduced: dict[Any, Tensor] = {}
+
+    def after_head(module: nn.Module, given: tuple, named: dict, made: Any) -> None:
+        first = next(iter([*given, *named.values()]), None)
+        if not (isinstance(first, Tensor) and isinstance(made := _first(made), Tensor)):
+            return
+        if is_keras_linear(module) and first.shape[1:-1].numel() == 1:  # its channels are last
+            first = first.flatten(1)
+        if is_vector(first) or isinstance(module, nn.Linear):
+            if calls and not is_vector(calls[-1].given):
+                calls.pop()  # a transformer's tokens would fill the memory
+            calls.append(Call(module, first, made))
+
+    def after_layer(key: Any, module: nn.Module, given: tuple, made: Any) -> None:
+        name, reduce = taps[key]
+        maps = _channels_first(_first(made), name, module, inputs, net)
+        reduced[key] = torch.as_tensor(reduce(maps.clone()))  # an in-place ReLU may follow
+
+    with ExitStack() as undo:
+        if "torch._dynamo" in sys.modules and not torch.compiler.is_exporting():
+            undo.enter_context(torch.compiler.set_stance("force_eager"))  # or hooks are skipped
+        layers = named_layers(net) if taps else {}
+        for key, (name, _) in taps.items():
+            undo.enter_context(layers[name].register_forward_hook(partial(after_layer, key)))
+        for module in heads:
+            undo.enter_context(module.register_forward_hook(after_head, with_kwargs=True))
+        # A hook would see only one GPU's share of the batch.
+        is_parallel = isinstance(net, nn.DataParallel | nn.parallel.DistributedDataParallel)
+        result = (net.get_submodule("module") if is_parallel else net)(inputs)
+
+    for key, (name, _) in taps.items():
+        if key not in reduced:
+            raise ValueError(f"the module {name!r} did not run; choose another `layer`")
+        if reduced[key].shape[:1] != inputs.shape[:1]:
+            raise ValueError(
+                f"the layer {name!r} is reduced to the shape {tuple(reduced[key].shape)} for "
+                f"{len(inputs)} images; it must have a row per image"
+            )
+    return Pass(result, calls, reduced)
+
+
+def named_layers(net: nn.Module) -> dict[str, nn.Module]:
+    """A network from another framework lists its own."""
+    return vars(net).get("foreign_layers") or dict(net.named_modules())
+
+
+def modules_of(net: nn.Module) -> list[nn.Module]:
+    """`net.modules()`, whose nested generators take long enough to show on one image."""
+    found: dict[int, nn.Module] = {}
+    waiting: list[nn.Module | None] = [net]
+    while waiting:
+        if (module := waiting.pop()) is not None and id(module) not in found:
+            found[id(module)] = module
+            waiting += reversed(module._modules.values())
+    return list(found.values())
+
+
+def possible_heads(net: nn.Module) -> list[nn.Module]:
+    return list(filter(_may_be_head, named_layers(net).values()))
+
+
+def check_layers(net: nn.Module, names: Iterable[str]) -> None:
+    for name in names:
+        layers = named_layers(net)
+        if not name or name not in layers:
+            known = ", ".join(filter(None, layers))
+            raise ValueError(f"layer {name!r} is not in the network, which has {known}")
+        if isinstance(layers[name], torch.jit.ScriptModule):
+            raise ValueError(
+                f"layer {name!r} is TorchScript, which hides its outputs; pass the network as it "
+                "was before scripting"
+            )
+
+
+def average(maps: Tensor) -> Tensor:
+    return maps.flatten(2).mean(dim=2) if maps.ndim > 2 else maps
+
+
+def is_keras_linear(module: nn.Module) -> bool:
+    """A `Dense`, or a 1 x 1 `Conv2D` such as MobileNet's head."""
+    state = vars(module)
+    return "units" in state or "filters" in state and tuple(state.get("kernel_size", ())) == (1, 1)
+
+
+def is_vector(values: Tensor) -> bool:
+    """Whether each image has one vector, perhaps as a 1 x 1 map."""
+    return values.ndim >= 2 and all(side == 1 for side in values.shape[2:])
+
+
+@contextmanager
+def evaluation_mode(modules: Iterable[nn.Module]) -> Iterator[None]:
+    training = [module for module in modules if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def _may_be_head(module: nn.Module) -> bool:
+    """Linear layers of any kind, 1 x 1 convolutions, and whatever else owns a matrix."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return False
+    if "in_features" in vars(module) or is_keras_linear(module):
+        return True
+    weights = filter(lambda weight: weight is not None, module._parameters.values())
+    return any(map(is_vector, weights))  # type: ignore[arg-type]
+
+
+def _first(output: Any) -> Any:
+    """Transformers' blocks return their states first, in a tuple or a dict."""
+    if isinstance(output, Mapping):
+        output = list(output.values())
+    return output[0] if isinstance(output, tuple | list) and output else output
+
+
+def _channels_first(maps: Any, name: str, layer: nn.Module, inputs: Tensor, net: Any) -> Tensor:
+    if not isinstance(maps, Tensor) or maps.ndim < 2:
+        raise ValueError(f"the layer {name!r} must give a tensor with a row per image")
+    if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.BatchNorm1d | nn.BatchNorm2d):
+        are_last = False
+    elif "has_channels_last" in vars(net):
+        are_last = net.has_channels_last
+    else:  # three axes are N x tokens x D
+        are_last = maps.ndim == 3 or maps.ndim == 4 and _has_channels_last(maps, *inputs.shape[2:])
+    return at_least_float32(maps).movedim(-1 if are_last else 1, 1)
+
+
+def _has_channels_last(maps: Tensor, height: int, width: int) -> bool:
+    """Swin's blocks give N x H x W x C. A map's H and W have about the image's proportions."""
+    _, first, second, third = maps.shape
+    if height == width:
+        return first == second != third
+    fits = abs(first * width - second * height) < max(height, width)  # but for rounding
+    # Unpadded convolutions change an oblong's proportions, so the usual reading gets a margin.
+    return fits and second != third and not 0.5 < second * width / (third * height) < 2

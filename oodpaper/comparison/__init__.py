@@ -1,0 +1,1 @@
+"""`op.compare` and its result."""

@@ -1,0 +1,1 @@
+"""Reading images; the benchmarks and their downloads."""

@@ -1,0 +1,125 @@
+"""Reading a saved detector.
+
+Loading runs no code from the file. It builds only the package's own detectors and the classes
+that the caller passes.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from oodpaper.classifier.foreign import as_network
+from oodpaper.classifier.outputs import Head, Outputs
+from oodpaper.classifier.wrapper import Classifier
+from oodpaper.detectors import Detector
+from oodpaper.detectors.upgrading import upgrade
+from oodpaper.scoring.calibration import Calibration
+from oodpaper.scoring.saving import FORMAT, SEQUENCES, class_name
+from oodpaper.system.storage import DamagedFileError
+from oodpaper.system.user_code import is_from_package
+
+_REMEDY = "Pass a file that Detector.save wrote."
+
+
+def load_detector(
+    path: str | os.PathLike[str],
+    model: Classifier | nn.Module | str | os.PathLike[str] | None = None,
+    detector_class: type[Detector] | Sequence[type[Detector]] = (),
+) -> Detector:
+    """Read what `Detector.save` wrote.
+
+    Args:
+        path: The file.
+        model: The classifier that the detector was fitted to; other weights or preprocessing are
+            refused. A bare network gets the saved preprocessing. Without a model, the detector
+            scores only `Outputs`.
+        detector_class: Your own class, or classes, if the file holds one.
+    """
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}. {_REMEDY}")
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["oodpaper"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        is_newer = header["format"] > FORMAT
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise DamagedFileError(path, "it is not a whole saved detector", _REMEDY) from error
+    if is_newer:
+        raise DamagedFileError(path, f"it has format {header['format']}", "Upgrade oodpaper.")
+    given = detector_class if isinstance(detector_class, Sequence) else [detector_class]
+    classes = {class_name(kind): kind for kind in [*_built_in(Detector), *given]}
+    model = model if isinstance(model, Classifier | None) else as_network(model)
+    try:
+        bound = upgrade(header, tensors, _matching(model, header["model"], path))
+        detector = _decode(header["detector"], tensors, classes, bound)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise DamagedFileError(path, repr(error), _REMEDY) from error
+    if bound and not bound.matches(header["model"]["weights"], detector.model_answer, quick=False):
+        raise ValueError(
+            f"{path} was fitted to a network with other weights or other outputs; load the one "
+            "that it was fitted to, in the same precision, or fit the detector again"
+        )
+    return detector
+
+
+def _matching(model: Any, saved: dict[str, Any] | None, path: Path) -> Classifier | None:
+    if model is None:
+        return None
+    if saved is None:
+        raise ValueError(f"{path} was fitted to arrays, so no model can be checked; pass none")
+    if not isinstance(model, Classifier):
+        return Classifier(model, **saved["settings"])
+    expected = Classifier(model.net, **saved["settings"]).settings()
+    for name, value in model.settings().items():
+        is_scale = name in ("mean", "std")  # which may have been through float32
+        if not (np.allclose(value, expected[name]) if is_scale else value == expected[name]):
+            raise ValueError(
+                f"{path} was fitted with {name}={expected[name]!r}, but the model has {value!r}"
+            )
+    return model
+
+
+def _decode(
+    value: Any, tensors: dict[str, Tensor], classes: dict[str, Any], model: Classifier | None
+) -> Any:
+    def inner(item: Any) -> Any:
+        return _decode(item, tensors, classes, model)
+
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind in SEQUENCES:
+        return SEQUENCES[kind](map(inner, content))
+    if kind == "Detector":
+        name, state = content
+        if name not in classes:
+            remedy = "upgrade oodpaper" if "." in name else "pass that class as detector_class"
+            raise ValueError(f"the file holds a detector of the class {name}; {remedy}")
+        detector = object.__new__(classes[name])
+        vars(detector).update({attribute: inner(item) for attribute, item in state.items()})
+        return detector
+    readers = {
+        "model": lambda: model,
+        "tensor": lambda: tensors[content],
+        "scalar": lambda: inner(content)[()],
+        "array": lambda: inner(content).numpy(),
+        "strings": lambda: np.array(content, dtype=str),
+        "dict": lambda: {inner(key): inner(item) for key, item in content},
+        "Head": lambda: Head(*map(inner, content)),
+        "Outputs": lambda: Outputs(**inner(content)),
+        "Calibration": lambda: Calibration(**inner(content)),
+    }
+    return readers[kind]()
+
+
+def _built_in(parent: Any) -> Iterator[type[Detector]]:
+    for child in parent.__subclasses__():
+        if is_from_package(child):
+            yield from [child, *_built_in(child)]

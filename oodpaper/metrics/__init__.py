@@ -1,0 +1,1 @@
+"""AUROC, FNR@95 and their intervals."""

@@ -1,0 +1,1 @@
+"""A recipe's folder and job, and the pool or cluster that performs it."""

@@ -1,0 +1,1 @@
+"""What all detectors share: passes, fitting, thresholds, saving and serving."""

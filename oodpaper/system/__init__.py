@@ -1,0 +1,1 @@
+"""Atomic storage, devices, argument checks, and loading users' code."""
