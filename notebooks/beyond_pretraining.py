@@ -175,11 +175,11 @@ show_table(
 choices = ours["pretrained_choices"]
 sizes = choices.groupby("method", sort=False)["detector"].nunique()
 standard = honest_tuning.best_fixed_choice(choices)
-gains = honest_tuning.gains(choices, ours["pretrained_held_out"], standard)
+gains = honest_tuning.gains_by_strategy(choices, ours["pretrained_held_out"], standard)
 
 # %%
 show_table(
-    honest_tuning.gains_table(gains, ("Among " + sizes.astype(str)).to_dict()),
+    honest_tuning.strategy_table(gains, ("Among " + sizes.astype(str)).to_dict()),
     "Gain from choosing a detector on pretrained features",
     f"In AUROC points over the best fixed detector, by the OOD images that the choice may see. {ours.stamp}",
     csv=gains,

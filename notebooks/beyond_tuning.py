@@ -69,7 +69,7 @@ show_source(beyond.honest_tuning)
 # %% tags=["show-input"]
 tuned = {"odin_tuned": "ODIN", "mahalanobis_tuned": "Mahalanobis"}
 standard = ours["untuned"].assign(method=ours["untuned"]["method"] + "_tuned")
-gains = honest_tuning.gains(ours["tuned"], ours["held_out"], standard)
+gains = honest_tuning.gains_by_strategy(ours["tuned"], ours["held_out"], standard)
 
 mean = gains.groupby("strategy", sort=False)["gain"].mean()  # over both detectors
 kept = mean.filter(like="image") / mean[ON_THE_TEST_SET]  # the share of the gain
@@ -104,7 +104,7 @@ show_figure(
 
 # %%
 show_table(
-    honest_tuning.gains_table(gains, tuned),
+    honest_tuning.strategy_table(gains, tuned),
     "Gain over no tuning",
     f"""
     In AUROC points. The mean is over the cases. An unlucky draw is the 5th percentile of the draws,
@@ -114,9 +114,9 @@ show_table(
 )
 if "own_tuned" in ours.by_name:  # the grids of a reader's own profile
     first = ours["own"].assign(method=ours["own"]["method"] + "_tuned")
-    own_gains = honest_tuning.gains(ours["own_tuned"], ours["held_out"], first)
+    own_gains = honest_tuning.gains_by_strategy(ours["own_tuned"], ours["held_out"], first)
     show_table(
-        honest_tuning.gains_table(own_gains, {m: detector_name(m) for m in own_gains["method"]}),
+        honest_tuning.strategy_table(own_gains, {m: detector_name(m) for m in own_gains["method"]}),
         "Gain from tuning your own detectors",
         f"In AUROC points over each grid's first setting, laid out as above. {ours.stamp}",
         csv=own_gains,
@@ -144,14 +144,16 @@ say(
 # %% tags=["show-input"]
 choices = ours["choices"]
 sizes = choices.groupby("method", sort=False)["detector"].nunique()
-chosen = honest_tuning.gains(choices, ours["held_out"], honest_tuning.best_fixed_choice(choices))
+chosen = honest_tuning.gains_by_strategy(
+    choices, ours["held_out"], honest_tuning.best_fixed_choice(choices)
+)
 widest = (
     standings.of_methods(chosen, [sizes.idxmax()]).groupby("strategy", sort=False)["gain"].mean()
 )
 
 # %%
 show_table(
-    honest_tuning.gains_table(chosen, ("Among " + sizes.astype(str)).to_dict()),
+    honest_tuning.strategy_table(chosen, ("Among " + sizes.astype(str)).to_dict()),
     "Gain from choosing a detector",
     f"In AUROC points over the best fixed detector, laid out as above. {ours.stamp}",
     csv=chosen,

@@ -84,7 +84,9 @@ show_source(paper.finetuning)
 
 # %% tags=["show-input"]
 both = {PUBLISHED: published("results"), ours.label: ours.rows}
-gains = {name: standings.gains(rows, {"pod_ft": "pod"}) for name, rows in both.items()}
+gains = {
+    name: standings.gains_over_baselines(rows, {"pod_ft": "pod"}) for name, rows in both.items()
+}
 printed_record, record = (
     standings.count_wins(rows, ["pod", "pod_ft"]).xs("pod_ft", level="method").sum()
     for rows in both.values()

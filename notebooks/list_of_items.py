@@ -18,7 +18,7 @@ from itertools import groupby
 
 from oodpaper.book import check_parameters, say
 from oodpaper.book.executed import records
-from oodpaper.book.numbers import has_number, in_order
+from oodpaper.book.show import has_number, in_order
 
 check_parameters(globals())
 

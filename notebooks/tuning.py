@@ -50,7 +50,7 @@ show_source(paper.tuning, paper.tuning_grids)
 
 # %% tags=["show-input"]
 untuned = {"odin_tuned": "odin", "mahalanobis_tuned": "mahalanobis"}
-gains, printed_gains = (standings.gains(r, untuned) for r in (rows, printed))
+gains, printed_gains = (standings.gains_over_baselines(r, untuned) for r in (rows, printed))
 gain, printed_gain = (g.groupby("baseline")["gain"].mean() for g in (gains, printed_gains))
 
 odin, printed_odin = (

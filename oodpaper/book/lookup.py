@@ -10,8 +10,8 @@ from typing import Any
 import nbformat
 from sphinx.application import Sphinx
 
-from oodpaper.book.numbers import Item, in_order
 from oodpaper.book.pages import outputs_of, record_of
+from oodpaper.book.show import Item, in_order
 
 
 def setup(app: Sphinx) -> None:

@@ -46,7 +46,8 @@ def as_page(
         records: Those of the other pages, for the download of a reader.
     """
     page, given = deepcopy(executed), executed.metadata.papermill.parameters
-    opening = [new_markdown_cell(_what_changed(notebook, given))] if reexecuted else []
+    values = {name: given.get(name, default) for name, (default, _) in notebook.parameters.items()}
+    opening = [new_markdown_cell(_what_changed(notebook, values))] if reexecuted else []
     for cell in page.cells:
         if cell.cell_type != "code":
             continue
@@ -68,9 +69,9 @@ def as_page(
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
     if notebook.parameters:
-        page.cells.append(new_markdown_cell(_how_to_run(notebook, given)))
+        page.cells.append(new_markdown_cell(_how_to_run(notebook, values)))
     if not reexecuted:  # which has its notebook beside it
-        page.cells.append(new_markdown_cell(_download(notebook, given, records)))
+        page.cells.append(new_markdown_cell(_download(notebook, values, records)))
     return page
 
 
@@ -79,40 +80,34 @@ def _is_only_a_record(output: NotebookNode) -> bool:
     return bool(record_of(output)) and not any(output.data.values())
 
 
-def _what_changed(notebook: Notebook, given: Mapping[str, Any]) -> str:
+def _what_changed(notebook: Notebook, values: Mapping[str, Any]) -> str:
     changes = [
-        f"`{name}` = {_typed(given[name])}"
+        f"`{name}` = {_typed(values[name])}"
         + f" (by default {_typed(default)})" * (default is not None)
         for name, (default, _) in notebook.parameters.items()
-        if given.get(name, default) != default
+        if values[name] != default
     ]
     how = ", ".join(changes) or "every parameter at its default"
     return f":::{{div}} changed\n**Re-executed** with {how}.\n:::"
 
 
-def _how_to_run(notebook: Notebook, given: Mapping[str, Any]) -> str:
+def _how_to_run(notebook: Notebook, values: Mapping[str, Any]) -> str:
     scale = _WHICH_PROFILE if "profile" in notebook.parameters else ""
-    lines = [
+    table = ["| Parameter | On this page | Meaning |", "|---|---|---|"]
+    for name, parameter in notebook.parameters.items():
+        table.append(f"| `{name}` | {_typed(values[name])} | {parameter.meaning} |")
+    paragraphs = [
         "## Run it yourself",
         f"```bash\nmake notebook NAME={notebook.name}\n```",
         f'{scale}Add `PARAMS="name=value …"` to change these parameters '
         "([how re-executing works](guide/reexecuting.md)).",
-        "\n".join(
-            [
-                "| Parameter | On this page | Meaning |",
-                "|---|---|---|",
-                *(
-                    f"| `{name}` | {_typed(given.get(name, default))} | {meaning} |"
-                    for name, (default, meaning) in notebook.parameters.items()
-                ),
-            ]
-        ),
+        "\n".join(table),
     ]
-    return "\n\n".join(lines)
+    return "\n\n".join(paragraphs)
 
 
-def _download(notebook: Notebook, given: Mapping[str, Any], records: Records) -> str:
-    content = nbformat.writes(standalone(notebook, given, records)).encode()
+def _download(notebook: Notebook, values: Mapping[str, Any], records: Records) -> str:
+    content = nbformat.writes(standalone(notebook, values, records)).encode()
     offer = link(f"{notebook.name}.ipynb", "Download this page as a notebook.", content)
     return f"{offer}It runs in any folder, after `{INSTALL}` in a clone of the project."
 
@@ -136,9 +131,8 @@ def records(profile, source):
     return {records}"""
 
 
-def standalone(notebook: Notebook, given: Mapping[str, Any], records: Records) -> NotebookNode:
+def standalone(notebook: Notebook, values: Mapping[str, Any], records: Records) -> NotebookNode:
     """Without outputs, and with the page's values as its defaults. A reader carries `records`."""
-    values = {name: given.get(name, default) for name, (default, _) in notebook.parameters.items()}
     alone = notebook.read()
     for cell in alone.cells:
         cell.source = cell.source.replace(_IMPORT, "")

@@ -7,7 +7,7 @@ import base64
 import html
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from inspect import cleandoc, getsource
 from textwrap import dedent
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,6 @@ import pandas as pd
 
 from oodpaper.book.downloads import as_pdf, download_links, link, plain_numbers
 from oodpaper.book.html_tables import as_html
-from oodpaper.book.numbers import has_number
 from oodpaper.report.latex import as_latex
 from oodpaper.report.names import dataset_name, detector_name
 from oodpaper.report.prose import literal
@@ -27,6 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Figures = Mapping[Any, Any] | pd.Series
+Item = dict[str, Any]  # the record of a table, figure or algorithm
+_FORMS = ["Table", "Figure", "Algorithm"]
 _SCREEN_DPI = 110
 # A sentence that is wrapped just before its last word, "1.", would start a list there.
 _FIGURE_ON_A_NEW_LINE = re.compile(r"(?<=[\w,])\n *(?=\d+[.)](\s|$))")
@@ -135,7 +136,7 @@ def _display(bundle: dict[str, str], metadata: dict | None = None, /, **record: 
     display(bundle, metadata=(metadata or {}) | ({"oodpaper": record} if record else {}), raw=True)
 
 
-def _item(form: str, title: str, caption: str) -> dict[str, Any]:
+def _item(form: str, title: str, caption: str) -> Item:
     sentence = re.split(r"(?<=\.)\s", cleandoc(caption))[0].replace("\n", " ")
     return {
         "kind": "item",
@@ -144,6 +145,21 @@ def _item(form: str, title: str, caption: str) -> dict[str, Any]:
         "anchor": _slug(title),
         "caption": sentence,
     }
+
+
+def has_number(item: Item) -> bool:
+    """Whether its title is one of the paper's, such as "Table 7" or "Table E.3"."""
+    return bool(re.fullmatch(rf"({'|'.join(_FORMS)}) [\dA-Z][.\d]*", item["title"]))
+
+
+def in_order(items: Iterable[Item]) -> list[Item]:
+    """Those that have a number: tables first, 9 before 10, and the appendices' letters last."""
+
+    def place(item: Item) -> tuple[int, str]:
+        form, number = item["title"].split()
+        return _FORMS.index(form), re.sub(r"\d+", lambda digits: digits[0].zfill(3), number)
+
+    return sorted(filter(has_number, items), key=place)
 
 
 def _rendered(markdown: str) -> str:

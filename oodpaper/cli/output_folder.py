@@ -24,7 +24,9 @@ class OutputFolder:
                 stem += "_"  # some file systems ignore case
             self.detector_files[name] = path / "detectors" / f"{stem}.safetensors"
         self._reports = [path / "report.html", *(path / f"{name}.csv" for name in _TABLES)]
-        self._written = self._read_record()
+        self._written: dict[str, str] = {}
+        if self._record.exists():
+            self._written = read_versioned_json(self._record, 1, "Name another --output.")["files"]
         for file in [*self._reports, *self.detector_files.values()]:
             if file.exists() and not self._is_as_written(file):
                 raise ValueError(
@@ -51,11 +53,6 @@ class OutputFolder:
         for file in [*self._reports, *self.path.glob("detectors/*.safetensors")]:
             if self._key(file) not in hashes and self._is_as_written(file):
                 file.unlink()
-
-    def _read_record(self) -> dict[str, str]:
-        if not self._record.exists():
-            return {}
-        return read_versioned_json(self._record, 1, "Name another --output.")["files"]
 
     def _is_as_written(self, file: Path) -> bool:
         key = self._key(file)

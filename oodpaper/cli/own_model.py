@@ -1,6 +1,7 @@
 """The subcommands for your own model and folders: `compare`, `score` and `example`."""
 
 import argparse
+import inspect
 import os
 import sys
 import warnings
@@ -9,15 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
+import torch
+from PIL import Image
 
+from oodpaper.book import small_classifier
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.cli.compare_steps import Folders, choose_detectors, sample_accuracy, write_results
 from oodpaper.cli.detector_names import BUILT_IN, LAYERED, USUAL, own_class
-from oodpaper.cli.example import example
 from oodpaper.cli.models import load_model
 from oodpaper.cli.output_folder import OutputFolder
 from oodpaper.comparison import procedure
+from oodpaper.datasets.catalogue import SOURCES
 from oodpaper.datasets.image_set import warn_of_other_sizes
 from oodpaper.detectors.base import calibrate_together
 from oodpaper.detectors.loading import load_detector
@@ -160,6 +165,30 @@ def score(options: argparse.Namespace) -> None:
     _say(f"Images scored: {len(rows):,}. {outcome}. The rows are in {options.output}")
     if len(rows) < found:
         raise ValueError(f"{found - len(rows):,} of the {found:,} files, named above, have no row")
+
+
+def example(options: argparse.Namespace) -> None:
+    """Write a small trained network and folders of images, to try `compare` on."""
+    folder = options.folder
+    if folder.exists() and any(folder.iterdir()):
+        raise ValueError(f"{folder} is not empty; remove it, or name another folder")
+    train, test = (SOURCES["digits04", split].build() for split in ("train", "test"))
+    _write_images(folder / "train", train.images, train.labels)
+    _write_images(folder / "test", test.images[::2], test.labels[::2])
+    _write_images(folder / "held-out", test.images[1::2], test.labels[1::2])
+    _write_images(folder / "digits-5-9", SOURCES["digits59", "test"].build().images)
+    _write_images(folder / "flower", SOURCES["flower", "test"].build().images)
+    (folder / "model.py").write_text(inspect.getsource(small_classifier))
+    net = small_classifier.train(train.images, train.labels)
+    torch.save(net.state_dict(), folder / "weights.pt")
+    print(f"{folder} holds model.py, weights.pt for the digits 0-4, and five folders of images.")
+
+
+def _write_images(folder: Path, images: np.ndarray, labels: np.ndarray | None = None) -> None:
+    for index, image in enumerate(images):
+        parent = folder if labels is None else folder / str(labels[index])
+        parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(parent / f"{index:03}.png")
 
 
 def _classifier(options: argparse.Namespace) -> Classifier:

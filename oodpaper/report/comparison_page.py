@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -12,17 +12,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
+from oodpaper.comparison.result import Comparison
 from oodpaper.datasets.image_files import read_image
 from oodpaper.report import score_plots
-
-if TYPE_CHECKING:
-    from oodpaper.comparison.result import Comparison
 
 _MISTAKES, _THUMBNAIL_SIDE, _CLASSES = 8, 160, 10
 
 
 def comparison_page(
-    result: "Comparison",
+    result: Comparison,
     test_files: Sequence[str],
     ood_files: Mapping[str, Sequence[str]],
     facts: Mapping[str, str],
@@ -59,7 +57,7 @@ def comparison_page(
 
 
 def _section(
-    result: "Comparison", ood: str, test_files: Sequence[str], ood_files: Sequence[str]
+    result: Comparison, ood: str, test_files: Sequence[str], ood_files: Sequence[str]
 ) -> dict[str, Any]:
     ranking = result.ranking(ood)
     best = ranking["detector"][0]

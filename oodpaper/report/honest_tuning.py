@@ -31,7 +31,9 @@ def best_fixed_choice(choices: pd.DataFrame) -> pd.DataFrame:
     return choices.merge(best)
 
 
-def gains(grids: pd.DataFrame, held_out: pd.DataFrame, untuned: pd.DataFrame) -> pd.DataFrame:
+def gains_by_strategy(
+    grids: pd.DataFrame, held_out: pd.DataFrame, untuned: pd.DataFrame
+) -> pd.DataFrame:
     """For each case, method and `strategy`: the mean `auroc`, and its `gain` over no tuning.
 
     A strategy that some case is too small for is left out, so that all means cover the same cases.
@@ -58,7 +60,7 @@ def gains(grids: pd.DataFrame, held_out: pd.DataFrame, untuned: pd.DataFrame) ->
     ).drop(columns="auroc_p5")
 
 
-def gains_table(gains: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
+def strategy_table(gains: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
     """For each titled method and strategy: the mean gain, an unlucky draw's, and the worst."""
     table = gains.groupby([gains["method"].map(titles), "strategy"], sort=False).agg(
         **{

@@ -136,7 +136,7 @@ def regrets(rows: pd.DataFrame, against: Sequence[str] | None = None) -> pd.Data
     return auroc.rsub(auroc[list(against or auroc.columns)].max(axis=1), axis=0).round(6) + 0
 
 
-def gains(rows: pd.DataFrame, baselines: Mapping[str, str]) -> pd.DataFrame:
+def gains_over_baselines(rows: pd.DataFrame, baselines: Mapping[str, str]) -> pd.DataFrame:
     """Each method's rows with `gain`: its AUROC minus its baseline's, seed by seed."""
     keys = [*case_columns(rows), *["seed"] * ("seed" in rows)]
     own = of_methods(rows, list(baselines))

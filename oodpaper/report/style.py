@@ -113,8 +113,8 @@ def legend(figure: Figure, entries: Mapping[str, Mapping[str, Any]], columns: in
     figure.legend(handles, list(entries), loc="outside upper center", ncols=columns)
 
 
-def detector_legend(figure: Figure, methods: Iterable[str], columns: int = 4) -> None:
-    legend(figure, {detector_name(method): point_style(method) for method in methods}, columns)
+def detector_legend(figure: Figure, methods: Iterable[str]) -> None:
+    legend(figure, {detector_name(method): point_style(method) for method in methods})
 
 
 def _look(method: str) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from oodpaper.report.standings import as_printed, spread_out
 Sources = Mapping[str, pd.DataFrame]
 
 PUBLISHED, OURS, NOT_RUN = "Published", "Ours", "not run"
+_DARKEST = 30  # the regret, in AUROC points, at which a heat map stops darkening
 _HEADINGS = {"id": "ID", "ood": "OOD", "regime": "Regime", "method": "Detector", "source": "Source"}
 _NAMES = {"id": dataset_name, "ood": dataset_name, "regime": regime_name, "method": detector_name}
 
@@ -153,11 +154,11 @@ def regret_table(rows: pd.DataFrame) -> pd.DataFrame:
     return readable(ordered.rename_axis("method"))
 
 
-def regret_map(sources: Sources, darkest: float = 30) -> pd.DataFrame:
+def regret_map(sources: Sources) -> pd.DataFrame:
     """From tables of `regrets`: a heat map, in which a few large gaps do not wash out the rest."""
 
     def cell(gap: float) -> Cell:
-        return Cell(f"{gap:.1f}", {"": gap}, best=gap == 0, shade=min(gap / darkest, 1))
+        return Cell(f"{gap:.1f}", {"": gap}, best=gap == 0, shade=min(gap / _DARKEST, 1))
 
     return side_by_side({source: table.map(cell) for source, table in sources.items()})
 
