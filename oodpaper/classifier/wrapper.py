@@ -103,7 +103,7 @@ class Classifier:
         def batches() -> Iterator[Outputs]:
             for start, pixels in self.batches(source, progress=True):
                 batch = self(pixels, taps)
-                batch.check_finite(lambda row, start=start: source.describe(start + row))  # type: ignore[misc]
+                batch.check_finite(source.describe_from(start))
                 yield batch.but(parts=batch.parts | {"checksums": batch.checksums()})
 
         with self.exact_arithmetic(), torch.no_grad():

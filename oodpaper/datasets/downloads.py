@@ -45,12 +45,13 @@ class RemoteFile:
         """The verified file in `folder`, whether it was placed there by hand or is downloaded."""
         path = folder / self.name
         advice = f"Save {self.url} as {path} ({self.algorithm} {self.checksum})"
+        note = Path(os.environ[_FAILURES], self.name) if _FAILURES in os.environ else None
         if path.exists():
             if (found := file_hash(path, self._hash_name)) != self.checksum:
                 raise UnavailableError(f"{self.name} has {self.algorithm} {found}. {advice}")
         elif not download:
             raise UnavailableError(f"downloads are switched off. {advice}")
-        elif (note := self._failure_note) and note.exists():
+        elif note and note.exists():
             raise UnavailableError(f"the download failed ({note.read_text('utf-8')}). {advice}")
         else:
             try:
@@ -61,10 +62,6 @@ class RemoteFile:
                     note.write_text(cause, "utf-8")
                 raise UnavailableError(f"the download failed ({cause}). {advice}") from error
         return path
-
-    @property
-    def _failure_note(self) -> Path | None:
-        return Path(os.environ[_FAILURES], self.name) if _FAILURES in os.environ else None
 
     @property
     def _hash_name(self) -> str:

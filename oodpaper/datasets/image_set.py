@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +90,10 @@ class ImageSet:
         item = self._images[index] if self._is_indexed and isinstance(self._images, list) else None
         return os.fspath(item) if isinstance(item, str | os.PathLike) else f"{self.name}[{index}]"
 
+    def describe_from(self, start: int) -> Callable[[int], str]:
+        """`describe` for the rows of a batch whose first image has this index."""
+        return lambda row: self.describe(start + row)
+
     def check_headers(self) -> None:
         """Refuse a file that is no image, or too large, without decoding any."""
         for file in self.files:
@@ -122,7 +126,7 @@ class ImageSet:
         """Checked pixels, in the portions that the container gives."""
         start, first_shape, has_warned = 0, None, False
         for raw in self._raw_parts(batch_size, most_pixels):
-            part = self.form.pixels(raw, lambda row, start=start: self.describe(start + row))  # type: ignore[misc]
+            part = self.form.pixels(raw, self.describe_from(start))
             shape = "{} x {} px".format(*part.shape[:1:-1])
             if self.form.size is None and part.shape[2] * part.shape[3] > MOST_FED:
                 raise ValueError(f"{self.describe(start)} has {shape}; set the model's `size`")

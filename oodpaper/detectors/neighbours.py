@@ -29,10 +29,11 @@ class KNN(Detector):
             check_count("k", self.k)
 
     def fit_outputs(self, train: Outputs) -> None:
-        usual = min(50, _class_size(train) // 2)
+        _, index, sizes = _classes(train).unique(return_inverse=True, return_counts=True)
+        typical = int(sizes[index].median())  # the median image's class, so strays do not count
+        usual = min(50, typical // 2)
         self.neighbours = _neighbour_count(self.k, usual, images=len(train))
         self.bank, self.scales, self.offsets = train.once("bank", lambda: _unit_bank(train))
-        sizes = _classes(train).unique(return_counts=True)[1]
         if self.k is None and train.labels is not None and sizes.min() < self.neighbours:
             warnings.warn(
                 f"KNN takes {self.neighbours} neighbours, but a class has only {sizes.min()} "
@@ -122,12 +123,6 @@ def _classes(train: Outputs) -> Tensor:
     return (
         train.held("logits").argmax(dim=1) if "logits" in train.known() else torch.zeros(len(train))
     )
-
-
-def _class_size(train: Outputs) -> int:
-    """That of the median image's class, so that a few stray labels do not count."""
-    _, index, counts = _classes(train).unique(return_inverse=True, return_counts=True)
-    return int(counts[index].median())
 
 
 def _neighbour_count(k: int | None, usual: int, images: int) -> int:

@@ -18,15 +18,15 @@ def fnr_at_95(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:
     This is the paper's `FNR@95`. Libraries that treat OOD as the positive class call it FPR95.
     """
     inside, outside = _sorted("id_scores", id_scores), _sorted("ood_scores", ood_scores)
-    threshold = outside[_count_for_95(outside) - 1]
-    return float(np.mean(inside <= threshold))
+    count = -(-95 * len(outside) // 100)  # the ceiling, in integers so that no rounding moves it
+    return float(np.mean(inside <= outside[count - 1]))
 
 
 def fpr_at_95(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:
     """The share of OOD images accepted at the first threshold that accepts 95% of ID images."""
-    inside, outside = _sorted("id_scores", id_scores), _sorted("ood_scores", ood_scores)
-    threshold = inside[-_count_for_95(inside)]
-    return float(np.mean(outside >= threshold))
+    inside = checked_scores("id_scores", id_scores)
+    outside = checked_scores("ood_scores", ood_scores)
+    return fnr_at_95(-outside, -inside)  # the same question, with the two sets' roles swapped
 
 
 def aupr(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:
@@ -41,10 +41,6 @@ def flagged_at_each_ood_score(
     """How many OOD and ID images score no higher than each OOD image, from the lowest up."""
     inside, outside = _sorted("id_scores", id_scores), _sorted("ood_scores", ood_scores)
     return np.searchsorted(outside, outside, "right"), np.searchsorted(inside, outside, "right")
-
-
-def _count_for_95(scores: np.ndarray) -> int:
-    return -(-95 * len(scores) // 100)  # the ceiling, in integers so that no rounding moves it
 
 
 def _sorted(name: str, scores: ArrayLike) -> np.ndarray:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc, betaincinv, expit, logit, ndtri, stdtrit
 
 from oodpaper.metrics import detection
-from oodpaper.metrics.detection import checked_scores
 
 _TAIL = 0.025
 _Z = ndtri(1 - _TAIL)
@@ -104,8 +103,8 @@ def placements(id_scores: ArrayLike, ood_scores: ArrayLike) -> tuple[np.ndarray,
     Ties count half, so each array's mean is the AUROC. Subtracting two detectors' placements on
     the same images gives the placements of their paired difference.
     """
-    inside = checked_scores("id_scores", id_scores)
-    outside = checked_scores("ood_scores", ood_scores)
+    inside = detection.checked_scores("id_scores", id_scores)
+    outside = detection.checked_scores("ood_scores", ood_scores)
     return _share_below(inside, outside), 1 - _share_below(outside, inside)
 
 

@@ -55,14 +55,13 @@ class Scorable(ABC):
 
     def view_of(self, outputs: Outputs) -> Outputs:
         """A user's detector gets a copy, so that working in place changes no other's scores."""
-        if not self.layer_names:
-            return outputs if self.is_built_in else outputs.clone()
         if any((id(self), name) not in outputs.parts for name in self.layer_names):
             raise ValueError(
                 f"{type(self).__name__} reads the network's layers, so it needs a model and "
                 "images, and not Outputs"
             )
-        outputs = outputs.but(reader=id(self))
+        if self.layer_names:
+            outputs = outputs.but(reader=id(self))
         return outputs if self.is_built_in else outputs.clone()
 
     @property

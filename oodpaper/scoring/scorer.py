@@ -124,11 +124,7 @@ class Scorer:
         assert self.model is not None
         for start, pixels in self.model.batches(source, progress):
             with self.model.exact_arithmetic():
-                scores = self._score_batch(
-                    self.model,
-                    pixels,
-                    lambda row, start=start: source.describe(start + row),  # type: ignore[misc]
-                )
+                scores = self._score_batch(self.model, pixels, source.describe_from(start))
             yield scores
 
     def _score_batch(

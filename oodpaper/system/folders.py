@@ -13,8 +13,10 @@ def project_root() -> Path:
     JupyterLab starts a kernel in the notebook's folder, and must find the same runs as `make`.
     """
     here = Path.cwd()
-    checkouts = (folder for folder in [here, *here.parents] if _is_checkout(folder))
-    return next(checkouts, here)
+    for folder in [here, *here.parents]:
+        if (folder / "oodpaper" / "study").is_dir() and (folder / "book").is_dir():
+            return folder
+    return here
 
 
 def default_data_folder() -> Path:
@@ -44,7 +46,3 @@ def check_writable(folder: Path) -> Path:
 
 def _folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or project_root() / default).expanduser().absolute()
-
-
-def _is_checkout(folder: Path) -> bool:
-    return (folder / "oodpaper" / "study").is_dir() and (folder / "book").is_dir()

@@ -28,12 +28,9 @@ class Step:
 
     def __call__(self, batch: Batch, lr: float | Tensor) -> Tensor:
         self.optimiser.param_groups[0]["lr"] = lr
-        loss = self._gradients(batch)
+        loss = self._backpropagate(self.loss, batch)
         self.optimiser.step()
         return loss.detach()
-
-    def _gradients(self, batch: Batch) -> Tensor:
-        return self._backpropagate(self.loss, batch)
 
     def _backpropagate(self, function: Loss, batch: Batch) -> Tensor:
         self.optimiser.zero_grad()
@@ -53,17 +50,17 @@ class CompiledStep(Step):
         self.size = size
         self.compiled: Loss | None = None
 
-    def _gradients(self, batch: Batch) -> Tensor:
+    def _backpropagate(self, function: Loss, batch: Batch) -> Tensor:
         if self.has_failed:
-            return super()._gradients(batch)
+            return super()._backpropagate(function, batch)
         try:  # around the backward pass too, which is compiled when it first runs
-            self.compiled = self.compiled or compiled_for(self.size, self.loss)
-            return self._backpropagate(self.compiled, batch)
+            self.compiled = self.compiled or compiled_for(self.size, function)
+            return super()._backpropagate(self.compiled, batch)
         except torch.OutOfMemoryError:
             raise
         except Exception as error:  # Dynamo, Inductor and Triton each raise their own kinds
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        loss = super()._gradients(batch)  # a fault that is not the compiler's is raised here
+        loss = super()._backpropagate(function, batch)  # raises a fault that is not the compiler's
         CompiledStep.has_failed = True
         warnings.warn(f"torch.compile failed, so training goes without it ({cause})", stacklevel=1)
         return loss
