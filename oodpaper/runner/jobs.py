@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -53,7 +53,7 @@ class Job:
         return has_outputs and not any(map(self._unscored, self.datasets))
 
     def work_left(self) -> Work:
-        """Also before the data is downloaded. It leaves out `output_passes_left`."""
+        """Also before the data is downloaded. It leaves out `Source.passes_left`."""
         run, done, classes = self.run, 0, _USUAL_CLASSES
         if run.has_images(None):
             classes = run.classes
@@ -67,11 +67,6 @@ class Job:
             passes = passes_per_image(detectors)
             pieces.append(Work(passes=passes * images, compared=compared * images))
         return total(*pieces)
-
-    def output_passes_left(self) -> dict[Hashable, int]:
-        """The passes that give logits and features, under keys that other jobs may share."""
-        source = self.source
-        return {source.passes_key(n): source.passes_left(n) for n in [None, *self.datasets]}
 
     def perform(self, device: torch.device, wait: bool = True) -> Iterator[Work]:
         """Do what is left, yielding each piece of work once it is done.

@@ -127,7 +127,11 @@ class Model:
     def build(self, classes: int) -> Network:
         # A frozen body is shared by all ID sets, so it must not depend on their classes.
         outputs = 2 if self.frozen else classes
-        network = Adapted(module := self._module(outputs), outputs, self.size)
+        if isinstance(self.network, str):
+            module = create_model(self.network, self.pretrained, self.size, num_classes=outputs)
+        else:
+            module = self.network(outputs)
+        network = Adapted(module, outputs, self.size)
         width, has_bias = network.head.in_features, network.head.bias is not None
         if self.weights:
             state = state_for(module, Path(self.weights), "weights")
@@ -145,8 +149,3 @@ class Model:
     @property
     def _has_weights(self) -> bool:
         return bool(self.weights or self.pretrained)
-
-    def _module(self, classes: int) -> nn.Module:
-        if not isinstance(self.network, str):
-            return self.network(classes)
-        return create_model(self.network, self.pretrained, self.size, num_classes=classes)

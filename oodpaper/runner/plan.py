@@ -32,17 +32,18 @@ class Plan:
     @staticmethod
     def of(jobs: Sequence[Job], device: torch.device) -> "Plan":
         done, left = [], []
-        counted: set[Hashable] = set()
+        counted: set[Hashable] = set()  # the passes that give logits and features may be shared
         for job in jobs:
             if job.is_done:
                 done.append(job)
             else:
-                passes = job.output_passes_left()
-                uncounted = Work(passes=sum(passes[key] for key in passes.keys() - counted))
-                counted.update(passes)
-                work = total(job.work_left(), uncounted)
+                source, work = job.source, job.work_left()
+                for dataset in [None, *job.datasets]:
+                    if (key := source.passes_key(dataset)) not in counted:
+                        counted.add(key)
+                        work = total(work, Work(passes=source.passes_left(dataset)))
                 with blaming(job.name) if job.has_own_code else nullcontext():
-                    left.append(Planned(job, work, speed_of(job.source, tried(device))))
+                    left.append(Planned(job, work, speed_of(source, tried(device))))
         return Plan(done, sorted(left, key=lambda planned: -planned.seconds))
 
     @property

@@ -85,14 +85,10 @@ class Pool:
     def worker_device(self) -> torch.device:
         return self.slots[0]
 
-    @property
-    def side_by_side(self) -> int:
-        """How many jobs can run at full speed. Workers on one GPU share its time."""
-        slots = self.slots
-        return min(len(slots), _cores()) if slots[0].type == "cpu" else len(set(slots))
-
     def summary(self, plan: Plan) -> str:
-        return plan.summary(self.side_by_side)
+        slots = self.slots  # workers on one GPU share its time
+        side_by_side = min(len(slots), _cores()) if slots[0].type == "cpu" else len(set(slots))
+        return plan.summary(side_by_side)
 
     def perform(self, plan: Plan, progress: Progress) -> Failures:
         queue = _Queue(plan.left, progress)

@@ -104,7 +104,8 @@ class RunScores:
         # The authors step by epsilon / mean in normalised units: epsilon * std / mean in pixels.
         scale = torch.where(model.mean > 0, model.std / model.mean, 1)
         scorer = Scorer(model, [fit.copy for fit in fits], step_scale=scale)
-        unfinished = self._scores_path(dataset, "unfinished", detectors)
+        key = digest([label(list(map(self._known_as, detectors))), SCORING_VERSION])
+        unfinished = self.run.scores_folder(dataset) / f"unfinished-{key}.npz"
         resumable = all(map(self._is_stored, detectors))
         scores = np.empty((len(fits), 0))
         if resumable and is_whole(unfinished):
@@ -148,13 +149,9 @@ class RunScores:
     def _model(self) -> Classifier:
         return self.source.classifier(self.device)
 
+    def _known_as(self, detector: Detector) -> str:
+        return self._code_keys.get(id(detector)) or label(detector)
+
     def _detector_path(self, detector: Detector, dataset: str) -> Path:
-        return self._scores_path(dataset, type(detector).__name__.lower(), detector)
-
-    def _scores_path(self, dataset: str, name: str, of: Detector | list[Detector]) -> Path:
-        def known_as(detector: Detector) -> str:
-            return self._code_keys.get(id(detector)) or label(detector)
-
-        described = label(list(map(known_as, of))) if isinstance(of, list) else known_as(of)
-        key = digest([described, SCORING_VERSION])
-        return self.run.scores_folder(dataset) / f"{name}-{key}.npz"
+        key = digest([self._known_as(detector), SCORING_VERSION])
+        return self.run.scores_folder(dataset) / f"{type(detector).__name__.lower()}-{key}.npz"

@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -132,7 +133,7 @@ class Slurm:
     def _try_a_node(self, job: Job, name: str, logs: Path) -> None:
         """What would fail every task then fails only one."""
         minutes = min(self.minutes, _PROBE_MINUTES)
-        tasks = self._submit(_Probe(self.device), [job], minutes, name, logs)
+        tasks = self._submit(partial(_probe, self.device), [job], minutes, name, logs)
         print(f"Waiting for a short probe job, {tasks[0].job_id}, to try a node.", file=sys.stderr)
         if cause := _failure(next(_as_they_end(tasks, name))):
             raise ValueError(f"the probe job failed, so no network was submitted: {cause}")
@@ -166,19 +167,15 @@ class Slurm:
             raise ValueError(f"SLURM refused the job: {str(error).strip()}") from error
 
 
-@dataclass(frozen=True)
-class _Probe:
-    device: str
-
-    def __call__(self, job: Job) -> str | None:
-        """On a node. Returns why no task could work there."""
-        try:
-            tried(choose_device(self.device))
-            check_writable(job.run.runs_folder)
-        except Exception as error:
-            return explain(error)
-        folder = job.run.path(*job.run.split_name(None)).parent
-        return None if job.run.has_images(None) else f"the node cannot see {folder}"
+def _probe(device: str, job: Job) -> str | None:
+    """On a node. Returns why no task could work there."""
+    try:
+        tried(choose_device(device))
+        check_writable(job.run.runs_folder)
+    except Exception as error:
+        return explain(error)
+    folder = job.run.path(*job.run.split_name(None)).parent
+    return None if job.run.has_images(None) else f"the node cannot see {folder}"
 
 
 @dataclass(frozen=True)
@@ -230,8 +227,6 @@ def _failure(task: Any) -> str | None:
     """Why a task that has left the queue did not finish, if it did not."""
     if not task.paths.result_pickle.exists():
         return f"its task was cancelled or killed (out of memory?); see {task.paths.stdout}"
-    return (
-        f"its task ended with an error; see {task.paths.stdout}"
-        if task.exception()
-        else task.result()
-    )
+    if task.exception():
+        return f"its task ended with an error; see {task.paths.stdout}"
+    return task.result()

@@ -5,11 +5,14 @@ Nothing outside this file and `timing` asks which source a run has.
 
 import time
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 
 from oodpaper.classifier.outputs import Head, Outputs
 from oodpaper.classifier.wrapper import Classifier
@@ -19,14 +22,17 @@ from oodpaper.networks.timm_models import Backbone
 from oodpaper.runner.models import Model
 from oodpaper.runner.public_checkpoints import PublicCheckpoint
 from oodpaper.runner.runs import Run
-from oodpaper.runner.shared_features import SharedFeatures
 from oodpaper.runner.train_run import train_run
 from oodpaper.runner.work import Work, total
 from oodpaper.system.devices import describe_device, seeded
-from oodpaper.system.storage import RECOMPUTE, is_whole, read_arrays, write_arrays
+from oodpaper.system.storage import RECOMPUTE, digest, is_whole, read_arrays, write_arrays
 from oodpaper.training.checkpoints import History, read_history
 from oodpaper.training.finetuning import attach_pair_head
 from oodpaper.training.linear_head import train_head
+
+FEATURES_VERSION = 1  # raise this when a change gives a backbone other features, or other chunks
+CHUNK = 512  # images per file of a backbone's features: all that a kill loses
+BACKBONE_BATCH = 32
 
 
 def source_of(run: Run) -> "Source":
@@ -145,7 +151,10 @@ class Finished(Source):
 
 
 class FrozenBackbone(Source):
-    """Only a linear head is trained and stored. It is applied to the backbone's shared features."""
+    """Only a linear head is trained and stored. The backbone's features are shared by all runs.
+
+    <runs>/features/<backbone>-<key>/<the split's fingerprint>/<first image>.npz
+    """
 
     def make(self, device: torch.device) -> Iterator[Work]:
         """The head takes seconds on a CPU, so it needs no checkpoint."""
@@ -165,27 +174,43 @@ class FrozenBackbone(Source):
 
     def passes_left(self, dataset: str | None) -> int:
         if self.run.has_images(dataset):
-            return self.shared(dataset).images_left
+            return sum(len(x) for path, x in self._chunks(dataset).items() if not is_whole(path))
         return self.run.image_count(dataset, whole=True)
 
     def passes_key(self, dataset: str | None) -> Hashable:
         return self.run.recipe.network, self.run.split_name(dataset)
 
     def store_outputs(self, dataset: str | None, device: torch.device) -> Iterator[int]:
-        return self.shared(dataset).compute(device)
+        """Processes share the work."""
+        for wait in (False, True):  # first the chunks that nobody is working on
+            for path, images in self._chunks(dataset).items():
+                if is_whole(path):
+                    continue
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=wait):
+                    if not is_whole(path):
+                        outputs = _loaded(self.run.recipe.network, device).outputs(images)
+                        write_arrays(path, {"features": outputs.features.float().numpy()})
+                        yield len(images)
 
     def outputs(self, dataset: str | None) -> Outputs:
         features, weights = self._features(dataset).double(), self.run.weights()
         head = Head(weights["head.weight"].double(), weights["head.bias"].double())
         return Outputs(features, features @ head.weight.T + head.bias, head=head)
 
-    def shared(self, dataset: str | None) -> SharedFeatures:
-        """Of a test set or, for `None`, of the whole training set."""
-        split = self.run.split(*self.run.split_name(dataset))
-        return SharedFeatures(self.run.recipe.network, split, self.run.runs_folder)  # type: ignore[arg-type]
+    def _chunks(self, dataset: str | None) -> dict[Path, np.ndarray]:
+        """The images of each file of features. For `None`, those of the whole training set."""
+        backbone, split = self.run.recipe.network, self.run.split(*self.run.split_name(dataset))
+        key = backbone.key if isinstance(backbone, Model) else backbone.name
+        name = f"{backbone.name}-{digest([key, FEATURES_VERSION])}"
+        folder = self.run.runs_folder / "features" / name / split.fingerprint
+        starts = range(0, len(split), CHUNK)
+        return {folder / f"{start}.npz": split.images[start : start + CHUNK] for start in starts}
 
     def _features(self, dataset: str | None) -> torch.Tensor:
-        features = self.shared(dataset).read()
+        """Images x features, in float32."""
+        chunks = [read_arrays(path, RECOMPUTE)["features"] for path in self._chunks(dataset)]
+        features = torch.from_numpy(np.concatenate(chunks))
         if dataset is not None:
             return features
         numbered = replace(self.run.full_training_set, images=np.arange(len(features)))
@@ -194,3 +219,10 @@ class FrozenBackbone(Source):
     def _restore(self, network: Network, weights: dict[str, torch.Tensor]) -> None:
         """The backbone comes with weights, and with layers of any kind, so nothing is folded."""
         network.requires_grad_(False).load_state_dict(weights, strict=False)
+
+
+@lru_cache(maxsize=1)
+def _loaded(backbone: Backbone | Model, device: torch.device) -> Classifier:
+    with seeded(0, device):
+        network = placed(backbone.build(classes=2), device)
+    return Classifier(network, **backbone.normalisation, batch_size=BACKBONE_BATCH)

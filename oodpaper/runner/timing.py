@@ -14,8 +14,7 @@ from oodpaper.detectors import KNN
 from oodpaper.networks.network import fold_batch_norms, placed
 from oodpaper.networks.timm_models import Backbone
 from oodpaper.runner.recipes import Recipe
-from oodpaper.runner.shared_features import BATCH
-from oodpaper.runner.sources import FrozenBackbone, Source
+from oodpaper.runner.sources import BACKBONE_BATCH, FrozenBackbone, Source
 from oodpaper.runner.train_run import choose_arithmetic
 from oodpaper.runner.work import Speed
 from oodpaper.system.devices import full_precision, seeded, thread_limit
@@ -33,7 +32,7 @@ def speed_of(source: Source, device: torch.device) -> Speed:
     """On this machine, in the arithmetic that training will use, and without any download."""
     recipe, shape = source.run.recipe, source.run.image_shape
     is_frozen, steps = isinstance(source, FrozenBackbone), {"trained": recipe.schedule}
-    size = BATCH if is_frozen else source.batch_size(device)
+    size = BACKBONE_BATCH if is_frozen else source.batch_size(device)
     speed, features = _time_scoring(recipe.network, shape, size, device)
     if is_frozen:
         return speed._replace(trained=_time_head(features, recipe.schedule.batch_size))

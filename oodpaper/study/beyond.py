@@ -92,10 +92,6 @@ def sweep_points(profile: Profile) -> list[SweepPoint]:
     return points
 
 
-def sweep_networks(profile: Profile) -> list[Recipe]:
-    return list({point.recipe.key: point.recipe for point in sweep_points(profile)}.values())
-
-
 def probes(profile: Profile) -> list[Recipe]:
     """A linear head on the profile's backbone in place of each classifier, if it has one."""
     return profile.networks_of(profile.backbone) if profile.backbone else []
@@ -137,8 +133,9 @@ def later(profile: Profile, **changed: Detector) -> Named:
 
 def flips(profile: Profile, **axes: Values) -> Named:
     """The networks of `sweep_points`, if the profile has a sweep, and those of Figure 6."""
-    if not (networks := sweep_networks(with_sweep(profile, **axes))):
+    if not (points := sweep_points(with_sweep(profile, **axes))):
         return {}
+    networks = list({point.recipe.key: point.recipe for point in points}.values())
     swept = compared(profile, networks, single_detectors(profile))
     return {"sweep": swept} | paper.training_length(profile)
 

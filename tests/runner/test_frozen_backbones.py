@@ -10,7 +10,7 @@ from filelock import FileLock
 
 import oodpaper as op
 from oodpaper.networks.timm_models import Backbone
-from oodpaper.runner import shared_features
+from oodpaper.runner import sources
 from oodpaper.runner.scores import RunScores
 from oodpaper.runner.sources import source_of
 from oodpaper.study import Experiment, beyond
@@ -35,7 +35,7 @@ def study(tmp_path, monkeypatch):
             return create(name, False, **options)
 
     monkeypatch.setattr(timm, "create_model", without_download)
-    monkeypatch.setattr(shared_features, "CHUNK", 128)
+    monkeypatch.setattr(sources, "CHUNK", 128)
     return tiny_study(tmp_path, PROFILE)
 
 
@@ -95,16 +95,16 @@ def test_stored_outputs_are_those_of_the_whole_network(study):
 
 def test_an_interrupted_pass_resumes_and_skips_a_chunk_that_is_taken(study):
     study.splits()
-    features = source_of(study.run_of(beyond.probes(PROFILE)[0])).shared("flower")
-    assert sum(features.compute(CPU)) == 338
-    whole, (first_chunk,) = features.read(), study.runs.rglob("0.npz")
+    source = source_of(study.run_of(beyond.probes(PROFILE)[0]))
+    assert sum(source.store_outputs("flower", CPU)) == 338
+    whole, (first_chunk,) = source._features("flower"), study.runs.rglob("0.npz")
     shutil.rmtree(first_chunk.parent)
     first_chunk.parent.mkdir()
     with FileLock(first_chunk.with_suffix(".lock")):
-        next(features.compute(CPU))
-    assert not first_chunk.exists() and features.images_left == 338 - 128
-    assert sum(features.compute(CPU)) == 338 - 128
-    assert torch.equal(features.read(), whole)
+        next(source.store_outputs("flower", CPU))
+    assert not first_chunk.exists() and source.passes_left("flower") == 338 - 128
+    assert sum(source.store_outputs("flower", CPU)) == 338 - 128
+    assert torch.equal(source._features("flower"), whole)
 
 
 def test_a_head_does_not_depend_on_the_features_origin_or_scale():
@@ -130,7 +130,7 @@ def test_a_heads_logits_keep_nothing_of_a_random_start():
 def test_bad_backbones_are_named():
     with pytest.raises(ValueError, match="must name a timm model"):
         Backbone("../resnet18")
-    with pytest.raises(ValueError, match="no pretrained model 'resnet81'"):
+    with pytest.raises(ValueError, match=r"timm cannot load resnet81 .*timm.list_pretrained"):
         Backbone("resnet81").build(2)
     with pytest.raises(ValueError, match="frozen"):
         replace(beyond.probes(PROFILE)[0], augment=True)

@@ -25,7 +25,7 @@ def test_a_sweep_changes_one_thing_and_reuses_the_papers_networks(profile):
         else:
             assert getattr(recipe, axis) == value
             assert replace(recipe, fraction=1, schedule=centre.schedule) == centre
-    assert len(beyond.sweep_networks(profile)) == len(points) - 2
+    assert len(beyond.flips(profile)["sweep"].networks) == len(points) - 2
 
 
 @pytest.mark.parametrize(
