@@ -2,7 +2,7 @@
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: help all plan doctor book notebook lab test test-slow test-cuda bench lint install
+.PHONY: help all plan doctor book notebook lab test test-book test-slow test-cuda bench lint install
 
 PYTHON ?= python3
 
@@ -63,7 +63,10 @@ lab: install-lab install-timm  ## Open the notebooks in JupyterLab
 	$(python) -m jupyterlab notebooks
 
 test: install-test  ## Run the quick tests, offline
-	$(python) -m pytest -m "not slow and not cuda" -n 2 --dist loadfile
+	$(python) -m pytest -m "not book and not slow and not cuda" -n 2 --dist loadfile
+
+test-book: install-test  ## Run the tests that execute notebooks, build the book or open a browser
+	$(python) -m pytest -m "book and not slow" -n 2 --dist loadfile
 
 test-slow: install-test  ## Run the long tests: repeated kills, a local SLURM, large models
 	$(python) -m pytest -m "slow and not cuda" -rs
