@@ -1,8 +1,8 @@
 """A chapter's question, and the rows that answer it with their scale in words."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,8 @@ from oodpaper.datasets.downloads import UnavailableError
 from oodpaper.report.names import dataset_name, detector_name
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.study import PROFILES, Committed, Profile, Results, open_results
-from oodpaper.study.choosing import choose_source, committed_profiles
+from oodpaper.study.analyses import FoldMetrics
+from oodpaper.study.choosing import Question, choose_source, committed_profiles
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.experiments import Named
 from oodpaper.system.checks import check_choice
@@ -29,6 +30,8 @@ class Evidence:
     results: Results
     by_name: dict[str, pd.DataFrame]
     not_run: Sequence[str] = ()
+    experiments: Named = field(default_factory=dict)
+    question: Question = lambda profile: {}  # the same experiments, for any profile
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self.by_name[name]
@@ -36,6 +39,21 @@ class Evidence:
     @cached_property
     def rows(self) -> pd.DataFrame:
         return pd.concat(self.by_name.values(), ignore_index=True)
+
+    def rows_with_folds(self) -> pd.DataFrame:
+        """`rows`, with the columns of `FoldMetrics` wherever the results have them."""
+        found = dict(self.by_name)
+        for name, experiment in self.experiments.items():
+            with suppress(NotCommittedError):
+                found[name] = self.results.rows(replace(experiment, analysis=FoldMetrics()))
+        return pd.concat(found.values(), ignore_index=True)
+
+    def other_networks(self) -> Iterator[pd.DataFrame]:
+        """Each committed profile's finished rows for the same question, the largest first."""
+        for results in committed_profiles():
+            if named := self.question(results.profile):
+                rows = pd.concat(map(results.finished_rows, named.values()), ignore_index=True)
+                yield from [] if rows.empty else [rows]
 
     @property
     def on_benchmarks(self) -> bool:
@@ -128,9 +146,8 @@ class Inquiry:
         try:
             chosen = choose_source(question, own, self.committed, self.largest, several_seeds)
             results, ids, methods, _ = chosen
-            rows = results.rows_by_name(
-                _narrowed(question(results.profile, **settings), ids, methods)
-            )
+            named = _narrowed(question(results.profile, **settings), ids, methods)
+            rows = results.rows_by_name(named)
         except NotCommittedError as error:
             if not self.own:
                 raise
@@ -141,7 +158,7 @@ class Inquiry:
             ) from error
         not_run = [f"{dataset_name(name)} as ID" for name in sorted(ids)]
         not_run += [literal(detector_name(name).replace("_", " ")) for name in sorted(methods)]
-        return Evidence(results, rows, not_run)
+        return Evidence(results, rows, not_run, named, question)
 
     def by_profile(self, chapter: Chapter, *names: str) -> dict[str, pd.DataFrame]:
         """Whatever each profile has finished, the largest first. Its seeds may vary by ID set."""

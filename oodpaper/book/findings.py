@@ -1,19 +1,21 @@
 """A chapter's answer, and its verdicts on the paper's claims. The front page collects both."""
 
 from inspect import cleandoc
+from math import inf
+
+import pandas as pd
 
 from oodpaper.book.evidence import WHAT_WAS_RUN, Evidence
 from oodpaper.book.show import Figures, display_text, guarded
-
-VERDICTS = {True: "agrees", False: "differs", None: "not tested"}
+from oodpaper.report.names import network_name
+from oodpaper.report.prose import counted, listing, literal
+from oodpaper.report.verdicts import CERTAINTY, NOT_TESTED, TOO_CLOSE, Claim, Verdict, decide
 
 
 def answer(text: str, scale: Evidence | str | None, *, when: object, figures: Figures) -> None:
     """The box that opens a page, guarded as by `say`. Rows of several scales name them in words."""
-    text, extent = (
-        guarded(text, when, figures),
-        scale.extent if isinstance(scale, Evidence) else scale,
-    )
+    extent = scale.extent if isinstance(scale, Evidence) else scale
+    text = guarded(text, when, figures)
     display_text(text, "answer", kind="answer", text=text, scale=extent or "")
     if isinstance(scale, Evidence):
         scale.show()
@@ -22,36 +24,64 @@ def answer(text: str, scale: Evidence | str | None, *, when: object, figures: Fi
 
 
 def judge(
-    statement: str,
-    holds: object,
-    scale: Evidence | None,
-    *,
-    paper: str,
-    ours: str,
-    when: object,
-    figures: Figures,
-    box: str = "claim",
+    claim: Claim, evidence: Evidence | pd.DataFrame, *, paper: str, ours: str, box: str = "claim"
 ) -> None:
-    """Show one of the paper's claims, with our verdict.
+    """Show one of the paper's claims with its verdict. One page judges each claim.
 
     Args:
-        holds: Whether our rows pass the claim's test; None if they cannot take it.
-        scale: Of those rows. Other images than the paper's test nothing.
+        evidence: Plain rows are those of the paper's toys, where a seed draws new test points too.
         paper: The published evidence.
-        ours: Our evidence, guarded by `when` and `figures` as in `say`.
+        ours: What we measured, in words that are true of any rows.
         box: "answer" if it opens the page.
     """
-    is_tested = holds is not None and (scale is None or scale.on_benchmarks)
-    verdict, ours = VERDICTS[bool(holds) if is_tested else None], guarded(ours, when, figures)
-    paper = cleandoc(paper).replace("\n", " ")
-    text = f"**The paper's claim.** {statement} {badge(verdict)}\n\n"
-    text += f"- *Published.* {paper}\n- *Ours.* {ours}"
-    record = {"statement": statement, "verdict": verdict, "scale": scale.extent if scale else ""}
-    display_text(text, box, kind="claim", text=ours, **record)
-    if scale and box == "answer":
-        scale.show()
+    if isinstance(evidence, pd.DataFrame):
+        verdict = decide(claim, evidence, is_papers_network=True, images=inf)
+        basis = f"the toys, {counted(evidence['seed'].nunique(), 'draw')}"
+    else:
+        verdict, networks = _verdict(claim, evidence), evidence.rows["network"].unique()
+        basis = (
+            f"{literal(listing(map(network_name, networks)))}, {counted(evidence.seeds, 'seed')}"
+        )
+    paper, ours = (cleandoc(text).replace("\n", " ") for text in (paper, ours))
+    doubt = _doubt(verdict)
+    text = (
+        f"**The paper's claim.** {claim.statement} {badge(verdict.word)}\n\n"
+        f"- *Published.* {paper}\n- *Ours.* {ours}\n"
+        f"- *Judged on* {basis}. {doubt} [How verdicts are reached](verdicts.md)."
+    )
+    record = {"statement": claim.statement, "verdict": verdict.word, "doubt": doubt}
+    display_text(text, box, kind="claim", text=ours, scale=basis, **record)
+    if isinstance(evidence, Evidence) and box == "answer":
+        evidence.show()
 
 
 def badge(verdict: str) -> str:
-    words = verdict if verdict == VERDICTS[None] else f"ours {verdict}"
-    return f'<span class="verdict {verdict.replace(" ", "-")}">{words}</span>'
+    return f'<span class="verdict {"-".join(verdict.split()[:2])}">{verdict}</span>'
+
+
+def _verdict(claim: Claim, evidence: Evidence) -> Verdict:
+    if not evidence.on_benchmarks:
+        return Verdict(NOT_TESTED)
+    splits = evidence.results.splits()
+    return decide(
+        claim,
+        evidence.rows_with_folds(),
+        is_papers_network=evidence.results.profile.trains_as_the_paper,
+        images=min(split["images"] for name, split in splits.items() if name.endswith("-test")),
+        others=evidence.other_networks,
+    )
+
+
+def _doubt(verdict: Verdict) -> str:
+    if verdict.word == NOT_TESTED:
+        return (
+            "A test needs the paper's images, all that the claim compares, and a spread over seeds."
+        )
+    text = (
+        f"When seeds and test images are redrawn, the claim holds {verdict.share:.0%} of the time"
+    )
+    if verdict.word == TOO_CLOSE and max(verdict.share, 1 - verdict.share) >= CERTAINTY:
+        text += ", but noise alone often gives such a result"
+    if lenders := list(map(network_name, verdict.lenders)):
+        text += f". The spread over seeds is borrowed from {listing(lenders)}"
+    return f"{text}."

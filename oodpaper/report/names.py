@@ -1,4 +1,4 @@
-"""What the book calls each detector, dataset and regime. An unknown name stands for itself."""
+"""The book's names for detectors, datasets, networks and regimes. Others stand for themselves."""
 
 DETECTORS = {
     "msp": "MSP",
@@ -35,6 +35,11 @@ DATASETS = {
     "near": "Near",  # means over OOD sets
     "far": "Far",
 }
+NETWORKS = {
+    "ResNet-34": "the paper's ResNet-34",
+    "ResNet-34-w16-s2": "a quarter-width ResNet-34",
+    "ResNet-10-w16-s2": "a quarter-width ResNet-10",
+}
 REGIMES = {"full": "Full data", "low": "Low data"}
 
 
@@ -45,6 +50,10 @@ def detector_name(method: str) -> str:
 
 def dataset_name(dataset: str) -> str:
     return DATASETS.get(dataset, dataset)
+
+
+def network_name(network: str) -> str:
+    return NETWORKS.get(network, network)
 
 
 def regime_name(regime: str) -> str:

@@ -101,9 +101,9 @@ def mean_ranks(rows: pd.DataFrame, draws: int = 1000) -> pd.DataFrame:
     """
     cells, methods, values = fold_aurocs(rows)
     rng, mean = np.random.default_rng(0), values.mean(axis=(2, 3))
-    redrawn = mean + _noise(values.mean(axis=2), draws, rng)
+    redrawn = mean + errors_of_mean(values.mean(axis=2), draws, rng)
     for own in cells.groupby(list(cells.columns.drop("ood"))).indices.values():
-        redrawn[:, own] += _noise(values[own].mean(axis=3), draws, rng)
+        redrawn[:, own] += errors_of_mean(values[own].mean(axis=3), draws, rng)
     rank = stats.rankdata(-mean.round(6), axis=1).mean(axis=0)
     ranks = stats.rankdata(-redrawn.round(6), axis=2).mean(axis=1)
     low, high = np.percentile(ranks, [2.5, 97.5], axis=0)
@@ -147,7 +147,7 @@ def _holm(p: pd.Series) -> np.ndarray:
     return adjusted
 
 
-def _noise(replicates: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+def errors_of_mean(replicates: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
     """Draws of the error of the mean over the last axis, as a multivariate t."""
     count = replicates.shape[-1]
     if count == 1:
@@ -155,4 +155,4 @@ def _noise(replicates: np.ndarray, draws: int, rng: np.random.Generator) -> np.n
     weights = rng.normal(size=(draws, count)) / np.sqrt(
         count * rng.chisquare(count - 1, (draws, 1))
     )
-    return np.einsum("dn,cmn->dcm", weights, replicates - replicates.mean(axis=-1, keepdims=True))
+    return np.einsum("dn,...n->d...", weights, replicates - replicates.mean(axis=-1, keepdims=True))

@@ -162,6 +162,12 @@ class Profile:
         return not self.datasets.keys().isdisjoint(PAPER.datasets)
 
     @property
+    def trains_as_the_paper(self) -> bool:
+        """Whether its classifiers have the paper's network and recipe, in any precision."""
+        recipes = replace(self, mixed_precision=True, seeds=(0,)).classifiers()
+        return set(recipes) <= set(PAPER.classifiers())
+
+    @property
     def near_pairs(self) -> list[tuple[str, str]]:
         return [(name, ood) for name, dataset in self.datasets.items() for ood in dataset.near]
 

@@ -1,0 +1,122 @@
+"""The verdict on one of the paper's claims, with the noise of seeds and of test images.
+
+The book's page "How verdicts are reached" states this rule in words.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from oodpaper.report.uncertainty import errors_of_mean
+
+REPRODUCED, TOO_CLOSE, NOT_TESTED = "reproduced", "too close to call", "not tested"
+NOT_SEEN, CONTRADICTED = "not seen on our smaller network", "contradicted"
+REDRAWS, CERTAINTY = 1000, 0.95
+KEYS = ["regime", "id", "ood", "method"]
+
+Table = Mapping[str, pd.DataFrame]  # by method: a line for each case, and a column for each redraw
+
+
+class Claim(NamedTuple):
+    """It holds if its effect is above its threshold. Both are in points of the metric."""
+
+    statement: str
+    effect: Callable[[Table], pd.Series]
+    select: Callable[[pd.DataFrame], pd.DataFrame]  # the rows that it reads; none if any is lacking
+    threshold: float = 0.0
+    metric: str = "auroc"
+
+    def measured(self, rows: pd.DataFrame) -> float:
+        """The effect on the means over seeds, or NaN if the rows cannot show it."""
+        if (rows := self.select(rows)).empty:
+            return np.nan
+        return self.effect_on(rows.groupby(KEYS)[[self.metric]].mean()).item()
+
+    def effect_on(self, values: pd.DataFrame) -> pd.Series:
+        methods = values.index.unique("method")
+        return self.effect({method: values.xs(method, level="method") for method in methods})  # type: ignore[misc]
+
+
+class Verdict(NamedTuple):
+    word: str
+    share: float = np.nan  # of the redraws in which the claim holds
+    lenders: tuple[str, ...] = ()  # the networks whose spread over seeds was borrowed
+
+
+def decide(
+    claim: Claim,
+    rows: pd.DataFrame,
+    *,
+    is_papers_network: bool,
+    images: float,
+    others: Callable[[], Iterable[pd.DataFrame]] = tuple,
+) -> Verdict:
+    """Redraw the seeds and the test images, and see how often the claim still holds.
+
+    Args:
+        rows: Of one kind of network. With `FoldMetrics`, the images' noise is paired.
+        images: The size of the smallest test set, which bounds that noise for other rows.
+        others: Gives the rows of other networks, the largest first. A network with one seed
+            borrows the spread of the first that has several.
+    """
+    if (rows := claim.select(rows)).empty:
+        return Verdict(NOT_TESTED)
+    rng, by_seed = np.random.default_rng(0), _by_seed(rows, claim.metric)
+    means = by_seed.mean(axis=1)
+    noise = _image_noise(rows, means, claim.metric, images, rng)
+    selected = cache(lambda: [own for own in map(claim.select, others()) if not own.empty])
+    lenders: dict[str, None] = {}
+    for _, own in by_seed.groupby(["regime", "id"]):  # the pairs that share their networks
+        spread = own.dropna(axis=1)
+        if spread.shape[1] < 2:
+            if not (borrowed := _borrowed(own.index, selected(), claim.metric)):
+                return Verdict(NOT_TESTED)
+            lender, spread = borrowed
+            lenders[lender] = None
+        scale = np.sqrt(
+            spread.shape[1] / own.count(axis=1).to_numpy()
+        )  # to a mean of its own seeds
+        noise.loc[own.index] += (scale * errors_of_mean(spread.to_numpy(), REDRAWS, rng)).T
+
+    excess = claim.effect_on(means.to_frame()).item() - claim.threshold
+    share = (claim.effect_on(noise.add(means, axis=0)) > claim.threshold).mean()
+    # Even equal detectors take turns at winning, so an effect must also exceed that of noise alone.
+    low, high = claim.effect_on(noise).quantile([1 - CERTAINTY, CERTAINTY])
+    word = TOO_CLOSE
+    if share >= CERTAINTY and excess > high:
+        word = REPRODUCED
+    elif 1 - share >= CERTAINTY and excess <= low:
+        word = CONTRADICTED if is_papers_network else NOT_SEEN
+    return Verdict(word, share, tuple(lenders))
+
+
+def _by_seed(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
+    return rows.pivot(index=KEYS, columns="seed", values=metric)
+
+
+def _image_noise(
+    rows: pd.DataFrame, means: pd.Series, metric: str, images: float, rng: np.random.Generator
+) -> pd.DataFrame:
+    """A line for each mean, and a column for each redraw."""
+    # The variance of an accuracy, and an upper bound for that of an AUROC.
+    deviation = np.sqrt(means * (100 - means) / images).to_numpy()[:, None]
+    noise = pd.DataFrame(deviation * rng.normal(size=(len(means), REDRAWS)), means.index)
+    folds = rows.set_index(KEYS).filter(regex=r"^fold_\d+$").dropna().groupby(KEYS).mean()
+    if metric == "auroc" and not folds.empty:
+        noise.loc[folds.index] = errors_of_mean(folds.to_numpy(), REDRAWS, rng).T
+    return noise
+
+
+def _borrowed(
+    cells: pd.Index, others: Iterable[pd.DataFrame], metric: str
+) -> tuple[str, pd.DataFrame] | None:
+    """The first network with several seeds of these cells. A pair that it lacks takes another's."""
+    for rows in others:
+        found = _by_seed(rows, metric).reindex(cells)
+        spread = found.groupby("method").ffill().groupby("method").bfill().dropna(axis=1)
+        if spread.shape[1] > 1:
+            return rows["network"].iloc[0], spread
+    return None
