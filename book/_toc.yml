@@ -30,6 +30,7 @@ parts:
       - file: guide/networks
       - file: guide/deploying
       - file: own_detector
+      - file: guide/kept
       - file: guide/own_study
       - file: guide/cluster
       - file: guide/speed
@@ -51,4 +52,5 @@ parts:
       - file: list_of_items
       - file: errata
       - file: what_was_run
+      - file: verdicts
       - file: bibliography

@@ -53,19 +53,24 @@ show_source(paper.finetuning)
 rows = ours.rows.dropna(subset="accuracy").drop_duplicates(["recipe", "method"])
 printed = published("accuracy")
 sources = {PUBLISHED: printed, OURS: rows[["regime", "id", "seed", "method", "accuracy"]]}
-pod, printed_pod = (claims.accuracy_gaps(r, "pod") for r in (rows, printed))
-tuned, printed_tuned = (claims.accuracy_gaps(r, "pod_ft") for r in (rows, printed))
+
+
+def accuracy_gaps(rows, method="pod"):
+    """For each ID set and regime, the method's accuracy minus the softmax's."""
+    accuracy = rows.pivot_table("accuracy", ["id", "regime"], "method")
+    return accuracy[method] - accuracy["msp"]
+
+
+pod, printed_pod = (accuracy_gaps(r, "pod") for r in (rows, printed))
+tuned, printed_tuned = (accuracy_gaps(r, "pod_ft") for r in (rows, printed))
 
 # %% tags=["answer"]
-holds = claims.ACCURACY.holds(rows)
 judge(
-    claims.ACCURACY.statement,
-    holds,
+    claims.ACCURACY,
     ours,
     paper=f"POD is at most {-printed_pod.min():.1f} points less accurate than the softmax.",
-    ours=f"POD is up to {-pod.min():.1f} points less accurate than the softmax.",
-    when=not holds,
-    figures=pod,
+    ours=f"""Where POD does worst, its accuracy is {abs(pod.min()):.1f} points
+    {"below" if pod.min() < 0 else "above"} the softmax's.""",
     box="answer",
 )
 show_table(
@@ -81,13 +86,13 @@ show_table(
 # %%
 low = ask(paper.untuned, regime="low", references=references)
 if low.network != ours.network:
-    on_larger = claims.accuracy_gaps(low.rows)
+    on_larger = accuracy_gaps(low.rows)
     say(
         f"""
-        Larger networks have run on low data, and there the claim holds: POD is at most
+        Larger networks have run on low data. There POD is at most
         {-on_larger.min():.1f} points behind the softmax. {low.stamp}
         """,
-        when=claims.ACCURACY.holds(low.rows),
+        when=on_larger.min() < 0,
         figures=on_larger,
     )
 say(

@@ -22,14 +22,13 @@ from oodpaper.book import (
     show_source,
     show_table,
 )
-from oodpaper.book.findings import VERDICTS
 from oodpaper.report import claims, standings, style, tables
 from oodpaper.report.names import dataset_name, regime_name
 from oodpaper.report.prose import listing, named
 from oodpaper.report.published import published
 from oodpaper.report.standings import DISTANCE, TABLE_1
-from oodpaper.report.tables import NOT_RUN, PUBLISHED, Cell
-from oodpaper.study import Committed, beyond
+from oodpaper.report.tables import NOT_RUN, PUBLISHED
+from oodpaper.study import PROFILES, Committed, beyond
 
 check_parameters(globals())
 
@@ -428,110 +427,31 @@ say(
 )
 
 # %% [markdown]
-# ## Which claims does each rung agree with?
+# ## How large is each claimed effect?
 #
-# A rung may have only some of the pairs. We test a claim on it only if it has the methods and regimes
-# that the claim needs, and if the paper's own figures bear the claim out on just those pairs.
+# Each of the paper's claims [is measured by one number](verdicts.md#the-rule), its *effect*. The table
+# follows these as the networks grow. It makes no allowance for noise, so it gives no verdict: each
+# claim has one, on [the front page](index.ipynb#the-papers-other-claims).
 
 # %% tags=["show-input"]
-cell = ["regime", "id", "ood", "method"]
-settings = published("odin_tuned").assign(method="odin_tuned")
-in_the_paper = printed.merge(published("accuracy"), how="left").merge(settings, how="left")
-
-
-def verdict(claim, own):
-    own = standings.of_methods(own, claim.methods)
-    own = own[own["regime"].isin(claim.regimes or own["regime"])]
-    own = (
-        own.groupby(cell, sort=False)[["auroc", "fnr95", "accuracy", "epsilon"]]
-        .mean()
-        .reset_index()
-    )
-    own = own.groupby(["regime", "id"]).filter(
-        lambda part: part["method"].nunique() == len(claim.methods)
-    )
-    own = own.groupby("id").filter(lambda part: part["regime"].nunique() >= len(claim.regimes))
-    if own.empty or not claim.holds(in_the_paper.merge(own[cell])):
-        return "–"
-    agrees, pairs = bool(claim.holds(own)), len(own.groupby(["id", "ood"]))
-    return Cell(
-        f"{VERDICTS[agrees]}\n{pairs} pairs", {"agrees": int(agrees), "pairs": pairs}, agrees
-    )
-
-
-verdicts = pd.DataFrame(
+in_the_paper = printed.merge(published("accuracy"), how="left")
+trained_here = {rung: own for rung, own in rows.groupby("rung", sort=False) if rung in PROFILES}
+effects = pd.DataFrame(
     {
-        rung: {c.statement: verdict(c, own) for c in claims.ALL}
-        for rung, own in rows.groupby("rung", sort=False)
+        rung: {claim.statement: claim.measured(own) for claim in claims.OF_PRINTED_ROWS}
+        for rung, own in (trained_here | {PUBLISHED: in_the_paper}).items()
     }
 )
 
 # %%
 show_table(
-    verdicts.rename_axis("Claim"),
-    "The claims on each rung",
-    "The nine claims that rest on the paper's main tables. A dash marks one that the rung cannot test.",
-    csv=rows.filter(regex="^(?!fold_)"),
-)
-said = verdicts.reindex(columns=["cpu", "deep", "paper"]).map(
-    lambda cell: VERDICTS[cell.best] if isinstance(cell, Cell) else "–"
-)
-gained = said.query("cpu == 'differs' and deep == 'agrees'").index
-still = said.query("cpu == 'differs' and deep == 'differs'").index
-about_pod = {claims.POD_LEADS.statement, claims.DATA_SIZE.statement}
-say(
+    effects.rename_axis("Claim"),
+    "The claimed effects on each rung",
     """
-    **Four claims appear on `deep` that `cpu` lacks:**
-
-    - No detector beats another on every pair.
-    - ODIN's best step usually changes with the amount of data.
-    - POD leads Mahalanobis and MSP on low data, by the narrowest margin.
-    - Less data changes a leader, by that same margin.
-
-    **One central claim does not appear.** On neither rung do tuned ODIN and Mahalanobis change places.
+    In points, from the means over each rung's seeds. A claim says that its effect is above 0, or for
+    accuracy above −1. A dash marks a rung that lacks the rows.
     """,
-    when=set(gained) == {claims.NO_SWEEP.statement, claims.BEST_STEP.statement} | about_pod
-    and claims.TUNED_ORDER.statement in still,
-    figures=(said == "agrees").sum().add_suffix(", claims that agree"),
-)
-tested = said.query("paper != '–'")
-say(
-    f"""
-    **`paper` agrees with all {len(tested)} claims that its low-data networks can test.** With no
-    full-data networks, it cannot test whether the amount of data changes the leader.
-    """,
-    when=(tested["paper"] == "agrees").all()
-    and set(rows.query("rung == 'paper'")["regime"]) == {"low"},
-    figures=said["paper"].value_counts(),
-)
-over_msp = pd.DataFrame(
-    {
-        rung: standings.count_wins(own).loc["low", "pod", "msp"]
-        for rung, own in means.query("regime == 'low'").groupby("rung")
-    }
-).reindex(columns=["deep", "paper"])
-first_seed = rows.query("rung == 'deep' and seed == 0")
-pod_leads = pd.Series(
-    {
-        seed: standings.count_wins(own).eval("wins > losses")["low", "pod", "msp"]
-        for seed, own in four.query("rung == 'deep' and regime == 'low'").groupby("seed")
-    }
-)
-say(
-    f"""
-    **Two verdicts rest on one pair:** that POD leads on low data, and that less data changes a leader. POD beats
-    MSP on {over_msp["deep"]["wins"]:.0f} of the {over_msp["deep"]["pairs"]:.0f} low-data pairs, on `deep` and on `paper` alike.
-    That is by means over the seeds. Taken one at a time, {pod_leads.sum()} of `deep`'s {len(pod_leads)} seeds gives POD the lead,
-    so it [may not outlast retraining](beyond_wins.ipynb#on-larger-networks). On the one seed that has both
-    regimes, MSP keeps its lead. [The low-data chapter](low_data.ipynb) and the front page take that seed, and so
-    mark the second claim *ours differs*.
-    """,
-    when=(over_msp.loc["wins"] - over_msp.loc["losses"] == 1).all()
-    and about_pod <= set(gained)
-    and pod_leads.sum() == 1
-    and not (ask.own and ask.own.profile.name == "deep")
-    and not verdict(claims.DATA_SIZE, first_seed).best,
-    figures=over_msp.loc["wins"].add_suffix(", POD's wins over MSP"),
+    csv=rows.filter(regex="^(?!fold_)"),
 )
 
 # %% [markdown]

@@ -94,14 +94,11 @@ printed_record, record = (
 
 # %% tags=["answer"]
 judge(
-    claims.FINETUNING.statement,
-    claims.FINETUNING.holds(ours.rows),
+    claims.FINETUNING,
     ours,
     paper=f"""Over the pairs in both regimes, POD+FT beats POD {printed_record["wins"]} times out of
     {printed_record["pairs"]}.""",
-    ours=f"Fine-tuning helps: POD+FT beats POD {record['wins']} times out of {record['pairs']}.",
-    when=record["wins"] > record["losses"],
-    figures=record,
+    ours=f"POD+FT beats POD {record['wins']} times out of {record['pairs']}.",
     box="answer",
 )
 show_figure(

@@ -27,7 +27,7 @@ from oodpaper.book import (
     show_table,
 )
 from oodpaper.report import claims, figures, standings, tables
-from oodpaper.report.prose import named
+from oodpaper.report.prose import named, share
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
 from oodpaper.report.tables import OURS, PUBLISHED
@@ -72,21 +72,17 @@ def ranges(table):
 
 
 gaps, printed_gaps = ranges(auroc), ranges(printed_auroc)
-against_svhn = auroc.query("ood == 'svhn'").idxmax(axis=1)
+shortfall = auroc.rsub(auroc.max(axis=1), axis=0).max()
 below_chance = (auroc < 50).sum()
 
 # %% tags=["answer"]
-holds = claims.NO_BEST.holds(ours.rows)
 judge(
-    claims.NO_BEST.statement,
-    holds,
+    claims.NO_BEST,
     ours,
     paper=f"""{named(printed_firsts.index[0])} comes first most often, but on only
     {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs.""",
-    ours=f"""ODIN comes first on {firsts["odin"]} of the {len(auroc)} pairs. Mahalanobis wins where
-    SVHN is the OOD set.""",
-    when=holds and firsts.idxmax() == "odin" and set(against_svhn) == {"mahalanobis"},
-    figures=firsts,
+    ours=f"""{named(firsts.index[0])} comes first most often, on {share(firsts.iloc[0], len(auroc), "pair")}. The
+    steadiest detector, {named(shortfall.idxmin())}, is {shortfall.min():.1f} AUROC points behind the best on its worst pair.""",
     box="answer",
 )
 show_figure(
@@ -137,15 +133,11 @@ added = paper.own_detectors(both.results.profile)  # by a reader's own profile
 table_1 = ask(paper.own_study, "untuned", "own", **settings).rows if added else both.rows
 
 # %%
-holds = claims.NO_SWEEP.holds(both.rows)
 judge(
-    claims.NO_SWEEP.statement,
-    holds,
+    claims.NO_SWEEP,
     both,
     paper=f"No side wins more than {standings.count_wins(printed)['wins'].max()} of the 16 pairs.",
     ours=f"No side wins more than {wins['wins'].max()} of the {wins['pairs'].max()} pairs.",
-    when=holds,
-    figures={"most wins": wins["wins"].max(), "pairs": wins["pairs"].max()},
 )
 show_table(
     tables.win_table(

@@ -152,19 +152,20 @@ def along_steps(panels):
 
 
 # %% tags=["answer"]
-tuned = standings.best_settings(odin)
-changes = claims.step_changes(tuned)
-printed_changes = claims.step_changes(published("odin_tuned").assign(method="odin_tuned"))
-holds = claims.BEST_STEP.holds(tuned)
+def step_changes(best):
+    """For each pair, whether the best ε differs between the regimes."""
+    steps = best.pivot_table("epsilon", ["id", "ood"], "regime", "first")
+    return steps["full"] != steps["low"]
+
+
+changes, printed_changes = map(
+    step_changes, (standings.best_settings(odin), published("odin_tuned"))
+)
 judge(
-    claims.BEST_STEP.statement,
-    holds,
+    claims.BEST_STEP,
     ours,
     paper=f"The best step differs between the regimes on {printed_changes.sum()} of the 16 pairs.",
-    ours=f"""ODIN's best step differs between the regimes on {changes.sum()} of the {len(changes)} pairs,
-    which on this one seed is the barest majority.""",
-    when=changes.sum() == len(changes) // 2 + 1 and ours.seeds == 1,
-    figures={"pairs on which it changes": changes.sum(), "pairs": len(changes)},
+    ours=f"ODIN's best step differs between the regimes on {changes.sum()} of the {len(changes)} pairs.",
     box="answer",
 )
 

@@ -22,9 +22,10 @@ from matplotlib.patches import Rectangle
 from oodpaper.book import Inquiry, check_parameters, say, show_figure
 from oodpaper.book.executed import records
 from oodpaper.book.findings import badge
-from oodpaper.book.show import guarded, record
+from oodpaper.book.show import record
 from oodpaper.report import figures, standings, style, tables
-from oodpaper.report.names import detector_name, regime_name
+from oodpaper.report.claims import DATA_SIZE, NO_BEST
+from oodpaper.report.names import detector_name, network_name, regime_name
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
 from oodpaper.study import paper
@@ -36,44 +37,34 @@ found = pd.DataFrame(records(profile, source))  # what each chapter's own notebo
 claims, answers = found.query("kind == 'claim'"), found.query("kind == 'answer'")
 
 # %%
-verdicts = (
-    claims["verdict"].value_counts().reindex(["agrees", "differs", "not tested"], fill_value=0)
-)
-ask = Inquiry(profile, source)
-ours = {regime: ask(paper.untuned, regime=regime) for regime in ("full", "low")}
-at_full_size = claims[claims["scale"].str.contains("`paper`")]
-others = "All verdicts"
-if not at_full_size.empty:
-    others = f"""The paper's own network gives {len(at_full_size)} of the agreements, from one seed on low
-    data. The other verdicts"""
-summary = guarded(
-    f"""
-    **The paper finds no best detector.** The winner changes with the datasets, and with the amount of
-    training data.
+ours = Inquiry(profile, source)(paper.untuned)
+main = {
+    NO_BEST.statement: "Does the best detector change with the datasets?",
+    DATA_SIZE.statement: "Does the ranking change with the amount of training data?",
+}
+findings = claims.set_index("statement").loc[list(main)]
 
-    **Our runs agree with {verdicts["agrees"]} of its {len(claims)} claims,** and differ on the rest.
-    {others} come from far smaller networks, which cannot refute the paper.
-    A few verdicts, for and against, turn on a single pair of datasets.
-    """,
-    when=verdicts["differs"] > 0 == verdicts["not tested"]
-    and claims.loc[claims["text"].str.contains("one pair"), "verdict"].nunique() > 1
-    and (at_full_size["verdict"] == "agrees").all()
-    and at_full_size["scale"].str.endswith(", 1 seed").all()
-    and ours["full"].results.profile.name != "paper",
-    figures=verdicts,
-)
-say(summary, box="answer")
+
+def summary(mark, link):
+    """For the book and the README, which mark a verdict and link to a page differently."""
+    parts = ["**The paper finds no best detector,** and answers yes to two questions."]
+    for one in findings.itertuples():
+        parts.append(
+            f"**{main[one.Index]}** Our verdict: {mark(one.verdict)}. {one.text} This is "
+            f"[judged on {one.scale}]({link.format(one.page)})."
+        )
+    return "\n\n".join(parts)
+
+
+say(summary(badge, "{}.ipynb"), box="answer")
 
 printed = standings.of_methods(published("results"), standings.TABLE_1)
-rows = {
-    PUBLISHED: {regime: standings.in_regime(printed, regime) for regime in ours},
-    OURS: {regime: own.rows for regime, own in ours.items()},
-}
-sources = {name: pd.concat(by_regime.values()) for name, by_regime in rows.items()}
+sources = {PUBLISHED: printed, OURS: ours.rows}
+regimes = ("full", "low")
 figure, panels = figures.panels_by_pair(sources, line_height=0.19)
-for (axis, heights), (name, by_regime) in zip(panels, rows.items(), strict=True):
-    for x, own in enumerate(by_regime.values()):
-        for best in standings.winners(own).itertuples():
+for (axis, heights), (name, rows) in zip(panels, sources.items(), strict=True):
+    for x, regime in enumerate(regimes):
+        for best in standings.winners(standings.in_regime(rows, regime)).itertuples():
             y, shade = (
                 heights[best.id, best.ood],
                 style.LIGHT_GREY if best.is_tied else style.colour(best.method),
@@ -84,12 +75,10 @@ for (axis, heights), (name, by_regime) in zip(panels, rows.items(), strict=True)
             axis.text(
                 x, y, winner, ha="center", va="center_baseline", size=9.5, color=style.ink_on(shade)
             )
-    scales = [
-        f"{e.results.profile.name} profile" if name == OURS else "ResNet-34" for e in ours.values()
-    ]
-    axis.set_xticks([0, 1], [f"{regime_name(r)}\n{s}" for r, s in zip(ours, scales, strict=True)])
+    axis.set_xticks([0, 1], map(regime_name, regimes))
     axis.tick_params(axis="x", length=0, labeltop=True, labelbottom=False, pad=-12)
-    axis.set_title(name, loc="center")
+    network = ours.rows["network"].iloc[0] if name == OURS else "ResNet-34"
+    axis.set_title(f"{name}: {network_name(network)}", loc="center", size=10)
     axis.set_xlim(-0.5, 1.5)
     axis.spines["bottom"].set_visible(False)
     axis.grid(False)
@@ -98,11 +87,21 @@ The winner among four detectors, for each training set (ID) and OOD set. A true 
 panel with one colour. Blues read the network's confidence, and oranges measure a distance. Pale
 wins are narrow.
 """
-if ours["full"].network != ours["low"].network:
-    caption += (
-        "Our two columns come from different networks, so they do not isolate the amount of data."
-    )
 show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_sources(sources))
+
+# %% [markdown]
+# ## The paper's other claims
+#
+# Each links to its evidence. A verdict [allows for the noise](verdicts.md) of training and of the test
+# images. [The terms](#the-terms) are explained below.
+
+# %%
+lines = [
+    f"| [{claim.statement}]({claim.page}.ipynb) <small>Judged on {claim.scale}.</small> | {badge(claim.verdict)} |"
+    for claim in claims.itertuples()
+    if claim.statement not in main
+]
+say("\n".join(["| Claim | Verdict |", "|---|---|", *lines]), box="claims")
 
 # %% [markdown]
 # ## The terms
@@ -130,23 +129,6 @@ show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_s
 # : The scale of a run. `paper` is the paper's own, `deep` has its depth at a quarter of its width, and
 #   `cpu` is smaller still. A name such as ResNet-10-w16-s2 gives the layers, width and first stride,
 #   and each *seed* is one training. [What was run](what_was_run.ipynb) says which have results.
-#
-# ## The paper's claims
-#
-# Each links to its evidence, and to the rows behind it.
-
-# %%
-usual = claims["scale"][claims["scale"] != ""].mode()[0]
-say(f"Unless another is named, the scale of a finding is: {usual}.")
-
-
-def entry(heading, finding):
-    scale = f" <small>({finding.scale})</small>" if finding.scale not in ("", usual) else ""
-    say(f"{heading}\n\n{finding.text}{scale}", box="finding")
-
-
-for claim in claims.itertuples():
-    entry(f"**[{claim.statement}]({claim.page}.ipynb)** {badge(claim.verdict)}", claim)
 
 # %% [markdown]
 # ## Beyond the paper
@@ -157,12 +139,14 @@ for claim in claims.itertuples():
 # %%
 further = answers[answers["page"].str.match("beyond_|first_choice")]
 for finding in further.itertuples():
-    entry(f"**[{finding.page_title}]({finding.page}.ipynb)**", finding)
+    heading = f"**[{finding.page_title}]({finding.page}.ipynb)**"
+    say(f"{heading}\n\n{finding.text} <small>({finding.scale})</small>", box="finding")
 
 picture = (
     "![The best detector on each pair of datasets, as published and in our runs](book/headline.png)"
 )
-record(kind="readme", text=f"{summary}\n\n{picture}\n\n{caption.strip()}")
+in_readme = summary("**{}**".format, "notebooks/{}.py")
+record(kind="readme", text=f"{in_readme}\n\n{picture}\n\n{caption.strip()}")
 
 # %% [markdown]
 # ## Where to go next
@@ -174,4 +158,4 @@ record(kind="readme", text=f"{summary}\n\n{picture}\n\n{caption.strip()}")
 # | run the study, or change it | [Reproducing](guide/reproducing.md) and [Re-executing](guide/reexecuting.md) |
 # | find a table or figure by its number | [The list](list_of_items.ipynb) |
 # | choose a detector for your own model | [Which should I try first?](first_choice.ipynb) and [Your own model](guide/own_model.md) |
-# | test a detector of your own | [Your own detector](own_detector.ipynb) |
+# | test a detector of your own | [Your own detector](own_detector.ipynb), and [the book's networks](guide/kept.md) |

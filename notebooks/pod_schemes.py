@@ -31,9 +31,10 @@ from oodpaper.book import (
 from oodpaper.book.toys import ToyDetectors, toy_2
 from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import dataset_name
-from oodpaper.report.prose import counted
+from oodpaper.report.prose import counted, listing
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.verdicts import Claim
 from oodpaper.study import paper
 
 check_parameters(globals())
@@ -109,16 +110,18 @@ printed_mean, mean = (rows.groupby("method")["auroc"].mean().round(1) for rows i
 all_nine = ours.rows.groupby(["g_cls", "g_ex", "seed"], sort=False)["auroc"].mean().reset_index()
 
 # %% tags=["answer"]
-judge(
+best_scheme = Claim(
     "POD's best way to combine its distances is (min, average).",
-    mean["(min, average)"] == mean.max(),
+    lambda t: t[three[0]].mean() - claims.largest(t[other].mean() for other in three[1:]),
+    lambda rows: standings.of_methods(standings.with_schemes(rows), three),
+)
+judge(
+    best_scheme,
     ours,
     paper=f"""Its mean AUROC is {printed_mean["(min, average)"]}, just ahead of
     {printed_mean["(min, min)"]} for (min, min).""",
-    ours=f"""Of three schemes, (min, average) has the highest mean AUROC, {mean["(min, average)"]}, and (min, min) is
-    next with {mean["(min, min)"]}.""",
-    when=mean["(min, average)"] > mean["(min, min)"] > mean["(average, average)"],
-    figures=mean,
+    ours=f"""Its mean AUROC is {mean["(min, average)"]}, against {mean["(min, min)"]} for (min, min) and
+    {mean["(average, average)"]} for (average, average).""",
     box="answer",
 )
 
@@ -172,7 +175,6 @@ show_table(
 # %% tags=["show-input"]
 counts = ask(paper.pod_schemes, "references", **settings)
 by_count = counts.rows.groupby("references")["auroc"].mean()
-gain = by_count[by_count.index > 20].max() - by_count.get(20, float("nan"))
 
 figure, (axis,) = style.subplots()
 style.legend(figure, figures.curves(axis, counts.rows, "references"))
@@ -180,16 +182,26 @@ axis.set(xscale="log", xlabel="References per class, M", ylabel="AUROC (%)")
 axis.set_xticks(by_count.index, map(str, by_count.index))
 axis.minorticks_off()
 
+
 # %%
-is_testable = 20 in by_count and by_count.index.max() > 20
-judge(
+def from_20_on(rows):
+    """Each number of references as a method, if there are 20 and more."""
+    rows = rows[rows["references"] >= 20].assign(method=lambda kept: kept["references"])
+    return rows if rows["method"].min() == 20 < rows["method"].max() else rows[:0]
+
+
+enough_references = Claim(
     "More than 20 references per class add little.",
-    gain < claims.NEGLIGIBLE if is_testable else None,
+    lambda t: t[20].mean() - claims.largest(t[count].mean() for count in t if count > 20),
+    from_20_on,
+    threshold=-claims.NEGLIGIBLE,
+)
+judge(
+    enough_references,
     counts,
     paper="Stated in Appendix B.5, without figures.",
-    ours=f"Up to {by_count.index.max()} references raise POD's mean AUROC by only {gain:.1f} points.",
-    when=0 <= gain < claims.NEGLIGIBLE,
-    figures=by_count.add_prefix("M = "),
+    ours=f"""POD's mean AUROC is {listing(f"{value:.1f} with {count}" for count, value in by_count.tail(3).items())}
+    references.""",
 )
 show_figure(
     figure,

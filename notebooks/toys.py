@@ -18,8 +18,9 @@ toy_2_radius = 2.5  # of Toy 2's rings
 # %% tags=["remove-cell"]
 from oodpaper.book import check_parameters, judge, say, show_figure, show_table, toys
 from oodpaper.book.toys import ToyDetectors
-from oodpaper.report import standings
+from oodpaper.report import claims, standings
 from oodpaper.report.prose import counted
+from oodpaper.report.verdicts import Claim
 from oodpaper.system.checks import check_count
 
 check_parameters(globals())
@@ -45,17 +46,30 @@ rows = standings.of_methods(toys.auroc_rows(draw, draws), list(families))
 median = rows.pivot_table("auroc", index="toy", columns="method", aggfunc="median")
 distance_lead = median["(min, min)"] - median["msp"]
 
+
 # %% tags=["answer"]
-holds = distance_lead[1] > 0 > distance_lead[2]
-judge(
+def smaller_lead(t):
+    lead = (t["(min, min)"] - t["msp"]).groupby("id").mean()
+    return claims.smallest([lead.loc[1], -lead.loc[2]])
+
+
+geometry = Claim(
     "The data's geometry decides whether confidence or distance wins.",
-    holds,
-    None,
+    smaller_lead,
+    lambda rows: rows,
+)
+leader = distance_lead.map(
+    lambda lead: (
+        f"{'distance' if lead > 0 else 'confidence'} leads by {abs(lead):.0f} AUROC points"
+        if lead
+        else "the two are level"
+    )
+)
+judge(
+    geometry,
+    rows.assign(regime="toys", id=rows["toy"], ood="cluster"),
     paper="Distance wins one toy dataset and confidence the other, each with a perfect score.",
-    ours=f"""In the median draw, distance wins one made-up dataset by {distance_lead[1]:.0f} AUROC points and
-    loses the other by {-distance_lead[2]:.0f}.""",
-    when=holds,
-    figures=distance_lead.add_prefix("the lead of distance on Toy "),
+    ours=f"""In the median draw, {leader[1]} on Toy 1, and {leader[2]} on Toy 2.""",
     box="answer",
 )
 

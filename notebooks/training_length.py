@@ -27,6 +27,7 @@ from oodpaper.book import (
 from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import pair_name
 from oodpaper.report.tables import OURS
+from oodpaper.report.verdicts import Claim
 from oodpaper.study import paper
 from oodpaper.system.checks import check_choice
 
@@ -63,16 +64,26 @@ left.set(title="Classifying", xlabel="Epochs", ylabel="ID accuracy (%)")
 right.set(title=pair_name(trained_on, ood or usual_ood), xlabel="Epochs", ylabel="AUROC (%)")
 style.legend(figure, figures.curves(right, rows, "epochs"))
 
+
 # %% tags=["answer"]
-judge(
+def lengths_of_msp(rows):
+    """Each length as a method, on the pair above."""
+    rows = standings.of_methods(rows[rows["ood"] == (ood or usual_ood)], ["msp"])
+    return rows.assign(method=rows["epochs"]) if rows["epochs"].nunique() > 1 else rows[:0]
+
+
+most_accurate = mean["accuracy"].idxmax()
+not_the_best = Claim(
     "The most accurate classifier need not be the best detector.",
-    shortfall > claims.NEGLIGIBLE if len(mean) > 1 else None,
+    lambda t: claims.largest((t[n] - t[most_accurate]).mean() for n in t if n != most_accurate),
+    lengths_of_msp,
+    threshold=claims.NEGLIGIBLE,
+)
+judge(
+    not_the_best,
     ours,
     paper="In a plot, accuracy keeps rising up to 500 epochs, while AUROC seems to fall after 200.",
-    ours=f"""MSP's AUROC on the most accurate network is {shortfall:.1f} points below its best. That is
-    within the one point that we count as no difference.""",
-    when=0 < shortfall <= claims.NEGLIGIBLE,
-    figures={"MSP's shortfall at the most accurate length": shortfall},
+    ours=f"MSP's AUROC on the most accurate network is {shortfall:.1f} points below its best.",
     box="answer",
 )
 show_figure(

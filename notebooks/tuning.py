@@ -60,16 +60,13 @@ odin, printed_odin = (
 
 # %% tags=["answer"]
 judge(
-    claims.TUNED_ORDER.statement,
-    claims.TUNED_ORDER.holds(rows),
+    claims.TUNED_ORDER,
     ours,
     paper=f"""Tuned ODIN beats tuned Mahalanobis on {printed_odin["wins"]["full"]} pairs with the
     full data, and on {printed_odin["wins"]["low"]} with low data
     ([our recount](errata.ipynb#the-win-counts)).""",
-    ours=f"""Tuned ODIN beats tuned Mahalanobis on {odin["wins"].min()} of the {odin["pairs"].max()} pairs,
-    with the full data and with low data alike.""",
-    when=odin["wins"].nunique() == 1 and (2 * odin["wins"] > odin["pairs"]).all(),
-    figures=odin["wins"].add_prefix("ODIN's wins on "),
+    ours=f"""Tuned ODIN beats tuned Mahalanobis on {odin["wins"]["full"]} of the {odin["pairs"].max()} pairs with
+    the full data, and on {odin["wins"]["low"]} with low data.""",
     box="answer",
 )
 show_figure(

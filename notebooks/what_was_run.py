@@ -16,11 +16,12 @@ from contextlib import suppress
 import pandas as pd
 
 from oodpaper.book import Inquiry, check_parameters, say, show_table
-from oodpaper.report.names import dataset_name
+from oodpaper.report.names import dataset_name, regime_name
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.report.tables import Cell
 from oodpaper.runner.plan import duration
-from oodpaper.study import PROFILES, Committed, beyond, open_results, paper
+from oodpaper.study import PROFILES, Committed, Kept, beyond, open_results, paper
+from oodpaper.study.committed import NotCommittedError
 
 check_parameters(globals())
 
@@ -120,6 +121,58 @@ show_table(
 )
 
 # %% [markdown]
+# ## Kept networks
+#
+# The repository [keeps some of these networks](guide/kept.md), so that anyone can try a detector on them
+# without training. Three things could set a figure on them apart from the book's.
+#
+# Rounding
+# : The weights are stored in half precision, unless that moves an AUROC by 0.05 points.
+#
+# Sampling
+# : Without the images, detectors are fitted and measured on stored features of a sample.
+#
+# Retraining
+# : Some of these networks were trained a second time in order to be kept, from the same seed but on
+#   another machine. The rows of the new weights replaced those of the old.
+
+# %%
+causes = {
+    "Rounding": ("kept", "trained"),
+    "Sampling": ("sample", "kept"),
+    "Retraining": ("kept", "earlier"),
+}
+
+
+def movement(checks, after, before):
+    gaps = (checks[after] - checks.get(before, float("nan"))).abs().dropna()
+    numbers = {"mean": gaps.mean(), "largest": gaps.max()}
+    return (
+        Cell("{mean:.2f}\nat most {largest:.2f}".format(**numbers), numbers) if len(gaps) else "–"
+    )
+
+
+try:
+    kept = Kept()
+except NotCommittedError:
+    say("No kept network was found here. A clone of the project has them.")
+else:
+    moved = {
+        f"{dataset_name(r.dataset)}, {regime_name(r.regime).lower()}": {
+            cause: movement(kept.checks(r), *columns) for cause, columns in causes.items()
+        }
+        for r in kept.networks
+    }
+    show_table(
+        pd.DataFrame(moved).T.rename_axis("Trained on"),
+        "How far the kept networks' figures move",
+        f"""
+        AUROC points, as the mean size of the change over every untuned detector and OOD set, and then the
+        largest. The networks are {kept.profile.network.name}, seed {listing(kept.profile.seeds)}.
+        """,
+    )
+
+# %% [markdown]
 # ## Images
 #
 # A *stand-in* takes the place of an official test set that was not at hand. Figures on it are not
@@ -158,15 +211,4 @@ show_table(
 # | Scatter at equal accuracy | *Hindsight.* We chose this measure having seen the sweeps of seed 0, and all of Figure 6. *Bears on:* [When does the order flip?](beyond_flips.ipynb#among-networks-of-equal-accuracy) |
 # | The best fixed detector, and the best statistic | *Hindsight.* Each is picked on the results that it is then reported on, which flatters it. *Bears on:* the standards that choosing and predicting are held to. |
 #
-# ## How verdicts are reached
-#
-# Each claim has one test, which its page states. *Ours agrees* means that our rows pass it, and *ours
-# differs* that they fail it. A claim is *not tested* if the rows lack what the test needs, or are not
-# from the paper's images. Like the paper, the tests compare means and make no allowance for noise.
-# [Which wins are real?](beyond_wins.ipynb) makes that allowance. Four claims turn on words such as
-# "little" or "about as well": those on references, subsets, POD's accuracy and the length of
-# training. For them, a difference of under one point counts as none.
-#
-# A claim that something *can happen* is confirmed by any network that shows it. But a smaller network
-# that differs does not refute a claim about the paper's ResNet-34: only the `paper` profile could.
-# [Does scale explain it?](beyond_scale.ipynb) follows the results as the networks grow.
+# [How verdicts are reached](verdicts.md) gives the rule by which these rows judge the paper's claims.

@@ -20,3 +20,10 @@ def away_from_the_users_files(tmp_path_factory):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"page", "book", "browser", "site", "executed", "run_download"} & {*item.fixturenames}:
+            item.add_marker("book")

@@ -70,7 +70,7 @@ def table(title, rows, columns, cell):
 display(box("answer", "**No.** It depends."), box("scale", "Small networks."), raw=True)
 
 # %%
-for verdict in ("agrees", "differs", "not-tested"):
+for verdict in ("reproduced", "too-close", "not-seen", "not-tested"):
     text = f'**[A claim](first.ipynb)** <span class="verdict {verdict}">{verdict}</span> Why.'
     display(box("finding", text), raw=True)
 display(box("claim", text), box("dropped", "Left out."), raw=True)

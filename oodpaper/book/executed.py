@@ -121,7 +121,11 @@ def _folder(profile: str | None, source: str) -> Path:
 def _inputs(profile: str | None, source: str) -> str:
     """A hash of all that a notebook's output depends on, but for its own text and parameters."""
     state: list[Any] = sorted(p.name for p in Path(sysconfig.get_path("purelib")).glob("*-info"))
-    for folder in (Path(oodpaper.__file__).parent, folders.default_results_folder()):
+    for folder in (
+        Path(oodpaper.__file__).parent,
+        folders.default_results_folder(),
+        folders.kept_folder(),
+    ):
         for path in _files(folder):
             state += [str(path.relative_to(folder)), file_hash(path)]
     if profile is not None and profile not in PROFILES:

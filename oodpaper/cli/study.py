@@ -1,31 +1,40 @@
-"""The study's subcommands: `plan`, `run`, `table`, `export` and `data`."""
+"""The study's subcommands: `plan`, `run`, `table`, `export`, `keep` and `data`."""
 
 import argparse
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from oodpaper.cli.book import PARAMS_EXAMPLE, PROFILE_NAMES, book_parameters
+from oodpaper.cli.study_options import (
+    NO_CLUSTER,
+    SEVERAL,
+    add_cluster_options,
+    add_study_options,
+    all_experiments,
+    chosen_experiments,
+    chosen_profile,
+    chosen_study,
+    uncommitted,
+    wanted_before_fetching,
+)
 from oodpaper.datasets.catalogue import needs_download
 from oodpaper.report import tables
-from oodpaper.report.prose import counted
+from oodpaper.report.prose import counted, listing
 from oodpaper.report.standings import best_settings, near_and_far
 from oodpaper.runner.plan import duration
 from oodpaper.runner.pool import Pool
-from oodpaper.runner.slurm import Slurm
 from oodpaper.study import beyond, paper
-from oodpaper.study.choosing import Question, with_precision
 from oodpaper.study.committed import Committed
-from oodpaper.study.experiments import Experiment, Measurement, by_recipe, measurements_of
+from oodpaper.study.experiments import Results, measurements_of
 from oodpaper.study.export import export, write_csv
-from oodpaper.study.profiles import ADJUSTABLE, PROFILES, REGIMES, Profile, choose_profile
-from oodpaper.study.study import Executor, Study
+from oodpaper.study.keeping import keep
+from oodpaper.study.kept import Kept, folder_of
+from oodpaper.study.profiles import PROFILES, REGIMES
+from oodpaper.study.study import Study
 from oodpaper.system.checks import check_choice
 from oodpaper.system.devices import describe_device
-from oodpaper.system.folders import check_writable, default_results_folder
+from oodpaper.system.folders import check_writable, default_results_folder, kept_folder
 from oodpaper.system.storage import write_bytes
 
 # The tidy tables beside the committed runs, and the experiments that each joins.
@@ -36,21 +45,18 @@ SUMMARIES = {
     "subset": ["subset"],
     "length": ["length"],
 }
-_NO_CLUSTER = {"slurm": False, "partition": None, "time": None, "sbatch": None}
 _METRICS = {"auroc": ("AUROC", "highest"), "fnr95": ("FNR@95", "lowest")}
-_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # a repeated option adds
-
-
-def all_experiments(profile: Profile) -> dict[str, Experiment]:
-    return paper.experiments(profile) | beyond.experiments(profile)
 
 
 def add_commands(add: Callable) -> None:
     known = {"plan": plan, "run": run, "table": table, "export": export_rows, "data": data}
+    known["keep"] = keep_networks
     parsers = {name: add(command, name) for name, command in known.items()}
     for parser in parsers.values():
-        parser.set_defaults(skip_committed=False, **_NO_CLUSTER)
-        _add_study_options(parser)
+        parser.set_defaults(
+            skip_committed=False, kept=False, sample=False, detectors=None, **NO_CLUSTER
+        )
+        add_study_options(parser)
     for name in ("plan", "run"):
         parsers[name].add_argument(
             "--skip-committed",
@@ -60,13 +66,18 @@ def add_commands(add: Callable) -> None:
     for name in ("plan", "run", "table", "export"):
         parsers[name].add_argument(
             "--regimes",
-            **_SEVERAL,
+            **SEVERAL,
             choices=REGIMES,
             help="only the networks trained on all the data (full) or on a share (low)",
         )
-    _add_cluster_options(parsers["run"])
-    _add_cluster_options(parsers["table"])
+        parsers[name].add_argument(
+            "--kept", action="store_true", help="the networks in book/kept, with no training"
+        )
+    add_cluster_options(parsers["run"])
+    add_cluster_options(parsers["table"])
     option = parsers["table"].add_argument
+    option("--sample", action="store_true", help="the kept networks' features: needs no images")
+    option("--detectors", **SEVERAL, metavar="NAME", help="add your own, as file.py:Class,k=3")
     option("--metric", choices=_METRICS, default="auroc", help="default: auroc")
     option(
         "--each-pair", action="store_true", help="a line for each OOD set, in place of the means"
@@ -82,10 +93,10 @@ def add_commands(add: Callable) -> None:
 
 def plan(options: argparse.Namespace) -> None:
     """Say what is done, what is left and how long it should take."""
-    study = _study(options)
+    study = chosen_study(options)
     _check_devices(study, options)
     _introduce(study, options)
-    found = study.plan(_wanted(study, options))
+    found = study.plan(wanted_before_fetching(study, options))
     if options.list:
         for job in found.done:
             print(f"  {job.name:<52} done")
@@ -97,19 +108,19 @@ def plan(options: argparse.Namespace) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Fetch the data, then train and score whatever is missing."""
-    study = _study(options)
+    study = chosen_study(options)
     _check_devices(study, options)
     check_writable(study.runs)
     _introduce(study, options)
-    wanted = _wanted(study, options)
+    wanted = wanted_before_fetching(study, options)
     splits = {s for m in wanted for s in [(m.recipe.dataset, "train"), (m.ood, "test")]}
     splits -= study.own_files.keys()
     absent = sorted({name for name, split in splits if needs_download(study.data, name, split)})
     if absent and study.download:  # the estimate comes before a download that can take an hour
         print(study.executor.summary(study.plan(wanted)))
         print(f"First, these are downloaded to {study.data}: {', '.join(absent)}.", flush=True)
-    measurements = _uncommitted(
-        study.prepare(measurements_of(_experiments(study, options))), study, options
+    measurements = uncommitted(
+        study.prepare(measurements_of(chosen_experiments(study, options))), study, options
     )
     study.perform(measurements)
     print(study.executor.summary(study.plan(measurements)))
@@ -119,26 +130,37 @@ def table(options: argparse.Namespace) -> None:
     """Measure the paper's four detectors and your own on every network, and print a LaTeX table."""
     from oodpaper.report.latex import as_latex
 
-    study, output = _study(options), options.output and options.output.expanduser().absolute()
-    _check_devices(study, options)
-    check_writable(study.runs)
+    output = options.output and options.output.expanduser().absolute()
     if output:
         check_choice("the ending of --output", output.suffix.lower(), [".tex", ".csv"])
         check_writable(output.parent)
-    profile, (metric, best) = study.profile, _METRICS[options.metric]
-    measured = study.rows(*_experiments(study, options, paper.own_study))
+    results: Results = Kept(chosen_profile(options)) if options.sample else chosen_study(options)
+    if isinstance(results, Study):
+        _check_devices(results, options)
+        check_writable(results.runs)
+    profile, (metric, best) = results.profile, _METRICS[options.metric]
+    is_kept = options.kept or options.sample
+    among = beyond.later_and_own if is_kept else paper.own_study
+    measured = results.rows(*chosen_experiments(results, options, among))
     rows = best_settings(measured).drop(columns="data")
     rows = rows if options.each_pair else near_and_far(rows, profile.near_pairs)
-    seeds = counted(len(profile.seeds), "seed")
+    networks = (
+        f"{profile.name}, with {counted(len(profile.seeds), 'seed')} for each trained network"
+    )
+    if is_kept:
+        networks = f"the kept {profile.network.name} networks, seed {listing(profile.seeds)}"
+    tests = [split["images"] for name, split in results.splits().items() if name.endswith("-test")]
     sentences = {
-        f"{metric} (%) in {profile.name}, with {seeds} for each trained network.": True,
+        f"{metric} (%) in {networks}.": True,
+        f"The sample is the first {profile.fraction:.0%} of each training class, and up to "
+        f"{max(tests):,} images of each test set.": options.sample,
         "± is the standard deviation over seeds.": len(profile.seeds) > 1,
         "The best of each line is in bold.": True,
         "Near and far are means over those OOD sets.": not options.each_pair,
         "Tuned settings were chosen on the test images.": rows["method"]
         .str.endswith("_tuned")
         .any(),
-        f"Not run: {', '.join(study.missing)}.": study.missing,
+        f"Not run: {', '.join(results.missing)}.": results.missing,
     }
     caption = " ".join(filter(sentences.get, sentences))
     cells = tables.metric_table(
@@ -157,11 +179,11 @@ def table(options: argparse.Namespace) -> None:
 
 def export_rows(options: argparse.Namespace) -> None:
     """Add the finished networks' rows and records to the committed results."""
-    study = _study(options)
+    study = chosen_study(options)
     study.download = False
     if study.profile.name not in PROFILES:
         raise ValueError("only the book's profiles have committed rows; use `oodpaper table`")
-    measurements = study.prepare(measurements_of(_experiments(study, options)))
+    measurements = study.prepare(measurements_of(chosen_experiments(study, options)))
     target = Committed(PROFILES[study.profile.name], options.results or default_results_folder())
     outcome = export(study, measurements, target, options.replace, _write_summaries)
     print(
@@ -176,71 +198,29 @@ def export_rows(options: argparse.Namespace) -> None:
         )
 
 
+def keep_networks(options: argparse.Namespace) -> None:
+    """Write the trained classifiers' weights and sample features to book/kept, once."""
+    study = chosen_study(options)
+    if study.profile.name not in PROFILES:
+        raise ValueError("only the networks of the book's profiles can be kept")
+    committed = Committed(PROFILES[study.profile.name], options.results)
+    for recipe in study.profile.classifiers():
+        if folder_of(recipe, kept_folder()).exists():
+            print(f"{recipe.name} is kept already.")
+        elif not study.run_of(recipe).is_trained:
+            print(f"{recipe.name} is not trained here.")
+        else:
+            keep(study, recipe, kept_folder(), committed)
+            print(f"{recipe.name} is now kept in {folder_of(recipe, kept_folder())}.")
+
+
 def data(options: argparse.Namespace) -> None:
     """Download the profile's datasets, as .npz files, and its public checkpoints."""
-    study = _study(options)
+    study = chosen_study(options)
     for name, split in study.splits().items():
         print(f"{name:<20}{split['images']:>7,} images  {split['source']}")
     for recipe in filter(study.fetch, study.profile.public_networks()):
         print(f"{recipe.network.name} on {recipe.dataset}: a public checkpoint")
-
-
-def _add_study_options(parser: argparse.ArgumentParser) -> None:
-    what = parser.add_argument_group("what to study").add_argument
-    what("--profile", help=f"{PROFILE_NAMES}; default: paper on a CUDA GPU, else demo")
-    what("--experiments", **_SEVERAL, metavar="NAME", help="such as untuned; default: all")
-    what("--datasets", **_SEVERAL, metavar="NAME", help="the ID sets; default: the profile's")
-    what("--seeds", **_SEVERAL, type=int, metavar="N", help="default: 0 1 2")
-    what("--fraction", type=float, help="the low regime's share of the data; default: 0.1")
-    what("--epochs", type=int, help="the length of training; default: the profile's")
-    what("--params", default="", help=f"as the book takes them, such as {PARAMS_EXAMPLE}")
-    what("--float32", action="store_true", help="train without bfloat16 on a GPU")
-    where = parser.add_argument_group("where").add_argument
-    where("--device", help="such as cpu, cuda:1 or cuda:0,cuda:2; default: every GPU, else cpu")
-    where("--workers", type=int, help="per device; default: one per core, or 1-2 per GPU")
-    where("--data", metavar="FOLDER", help="default: $OODPAPER_DATA, else data/")
-    where("--runs", metavar="FOLDER", help="default: $OODPAPER_RUNS, else runs/")
-    where("--results", metavar="FOLDER", help="default: $OODPAPER_RESULTS, else book/results/")
-    where("--no-download", action="store_true", help="use only the files that are on disk")
-
-
-def _add_cluster_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("on a cluster (each implies --slurm)").add_argument
-    add("--slurm", action="store_true", help="submit a job array; --device is cuda or cpu")
-    add("--partition", metavar="NAME", help="default: the cluster's")
-    add("--time", type=int, metavar="MINUTES", help=f"per task; default: {Slurm.minutes}")
-    add("--sbatch", **_SEVERAL, metavar="NAME=VALUE", help="such as account=lab mem=16G")
-
-
-def _executor(options: argparse.Namespace) -> Executor:
-    if all(getattr(options, name) is unset for name, unset in _NO_CLUSTER.items()):
-        return Pool(options.device, options.workers)
-    if options.workers is not None:
-        raise ValueError("--workers is for this machine; on SLURM each network has its own task")
-    return Slurm(
-        options.partition,
-        Slurm.minutes if options.time is None else options.time,
-        options.device or Slurm.device,
-        {name: value for name, _, value in (pair.partition("=") for pair in options.sbatch or [])},
-    )
-
-
-def _study(options: argparse.Namespace) -> Study:
-    executor = _executor(options)
-    given = {name: vars(options)[name] for name in ADJUSTABLE if vars(options)[name] is not None}
-    adjustments, _ = book_parameters(options.params)  # the pages compute what the rest changes
-    for name in given.keys() & adjustments.keys():
-        raise ValueError(f"{name} is given twice, as --{name} and in --params")
-    profile = choose_profile(options.profile, executor.worker_device).adjusted(
-        **given, **adjustments
-    )
-    return Study(
-        with_precision(profile, options.float32),
-        data=options.data,
-        runs=options.runs,
-        executor=executor,
-        download=False if options.no_download else None,
-    )
 
 
 def _check_devices(study: Study, options: argparse.Namespace) -> None:
@@ -259,48 +239,6 @@ def _introduce(study: Study, options: argparse.Namespace) -> None:
             print(f"  PROFILE={other.name} or --profile {other.name}: {other.summary}")
     hardware = device.type.upper() if device.index is None else describe_device(device)
     print(f"Device: {hardware}. Runs are kept in {study.runs}.", flush=True)
-
-
-def _experiments(
-    study: Study, options: argparse.Namespace, among: Question | None = None
-) -> list[Experiment]:
-    known = (among or all_experiments)(study.profile)
-    for name in options.experiments or []:
-        check_choice("each of --experiments", name, known)
-    chosen = []
-    for name in options.experiments or known:
-        networks = [r for r in known[name].networks if r.regime in (options.regimes or REGIMES)]
-        if networks:
-            chosen.append(replace(known[name], networks=networks))
-    if not chosen:
-        raise ValueError(f"these experiments have no network in the {options.regimes[0]} regime")
-    return chosen
-
-
-def _wanted(study: Study, options: argparse.Namespace) -> list[Measurement]:
-    """Before any image is fetched. Offline, `run` would leave out the OOD sets that are absent."""
-    wanted = measurements_of(_experiments(study, options))
-    if not study.download:
-        names = {m.ood for m in wanted if (m.ood, "test") not in study.own_files}
-        absent = {name for name in names if needs_download(study.data, name, "test")}
-        wanted = [m for m in wanted if m.ood not in absent] or wanted
-    return _uncommitted(wanted, study, options)
-
-
-def _uncommitted(
-    measurements: list[Measurement], study: Study, options: argparse.Namespace
-) -> list[Measurement]:
-    """A network that lacks one row is redone whole, so that its rows share one set of weights."""
-    if not options.skip_committed:
-        return measurements
-    committed = Committed(study.profile, options.results)
-    never_measured = committed.missing if options.no_download and committed.splits() else []
-    return [
-        measurement
-        for wanted in by_recipe(measurements).values()
-        if not all(committed.holds(m) or m.ood in never_measured for m in wanted)
-        for measurement in wanted
-    ]
 
 
 def _write_summaries(committed: Committed) -> None:

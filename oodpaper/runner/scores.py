@@ -41,6 +41,7 @@ class RunScores:
 
     def __init__(self, run: Run, device: torch.device, keyed: Sequence[Keyed] = ()) -> None:
         self.run, self.source, self.device = run, source_of(run), device
+        self.recipe = run.recipe
         self._code_keys = {id(detector): key for detector, key in keyed}
         self._unstored: dict[tuple[int, str], dict[str, np.ndarray]] = {}
 
@@ -50,20 +51,21 @@ class RunScores:
 
     def accuracy(self, detector: Detector) -> float | None:
         """On the ID test set, if the detector also classifies (Eqs. 19-21)."""
-        dataset = self.run.recipe.dataset
-        predicted = self._read(detector, dataset).get("predicted")
+        predicted = self._read(detector, self.recipe.dataset).get("predicted")
         if predicted is None:
             return None
-        classes = np.unique(self.run.full_training_set.labels)
-        return float(np.mean(classes[predicted] == self.run.images(dataset).labels))
+        return float(np.mean(predicted == self._labels(self.recipe.dataset)))
 
     def outputs(self, dataset: str | None) -> Outputs:
-        return self.source.outputs(dataset)
+        """For `None`, on the unaugmented training images. Those of the ID set have labels."""
+        outputs = self.source.outputs(dataset)
+        if dataset not in (None, self.recipe.dataset):
+            return outputs
+        return replace(outputs, labels=torch.from_numpy(self._labels(dataset)))
 
     @cached_property
     def training_outputs(self) -> Outputs:
-        """On the unaugmented images that the network was trained on; labels count from 0."""
-        return replace(self.outputs(None), labels=torch.from_numpy(self.run.training_labels()))
+        return self.outputs(None)
 
     def missing(self, detectors: Sequence[Detector], dataset: str) -> list[Detector]:
         return [detector for detector in detectors if not self._has(detector, dataset)]
@@ -84,11 +86,16 @@ class RunScores:
                 self._score_outputs([fit for fit in wanted if not fit.asked.epsilon], dataset)
                 yield from self._score_images([fit for fit in wanted if fit.asked.epsilon], dataset)
 
+    def _labels(self, dataset: str | None) -> np.ndarray:
+        """Counted from 0, as the logits are."""
+        classes = np.unique(self.run.full_training_set.labels)
+        return np.searchsorted(classes, self.run.images(dataset).labels)
+
     def _score_outputs(self, fits: list[Fit], dataset: str) -> None:
         """Detectors without an input step need no pass over the network."""
         if not fits:
             return
-        batches = list(self.outputs(dataset).batches(self._model.batch_size))
+        batches = list(self.source.outputs(dataset).batches(self._model.batch_size))
         for detector, copy in fits:
             arrays = {"scores": np.concatenate([score_outputs(copy, batch) for batch in batches])}
             if dataset == self.run.recipe.dataset and hasattr(copy, "classify_outputs"):

@@ -6,6 +6,7 @@ from oodpaper.runner.slurm import Slurm
 from oodpaper.study.choosing import open_results
 from oodpaper.study.committed import Committed
 from oodpaper.study.experiments import Experiment, Results
+from oodpaper.study.kept import Kept
 from oodpaper.study.profiles import PROFILES, Profile
 from oodpaper.study.study import Study
 
@@ -13,6 +14,7 @@ __all__ = [
     "PROFILES",
     "Committed",
     "Experiment",
+    "Kept",
     "Model",
     "Pool",
     "Profile",

@@ -14,8 +14,7 @@ import torch
 
 from oodpaper.detectors import Detector
 from oodpaper.metrics.intervals import placements
-from oodpaper.runner.scores import RunScores
-from oodpaper.study.experiments import Analysis, Metrics, Row, percent
+from oodpaper.study.experiments import Analysis, Metrics, Row, Scores, percent
 from oodpaper.system.checks import check_count
 
 FOLDS = 20
@@ -32,11 +31,9 @@ class FoldMetrics(Metrics):
 
     table: ClassVar[str] = "folds"
 
-    def rows(self, scores: RunScores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
+    def rows(self, scores: Scores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
         (detector,), (metrics,) = detectors, super().rows(scores, ood, detectors)
-        shifts = fold_shifts(
-            scores.of(detector, scores.run.recipe.dataset), scores.of(detector, ood)
-        )
+        shifts = fold_shifts(scores.of(detector, scores.recipe.dataset), scores.of(detector, ood))
         return [metrics | {f"fold_{k}": round(100 * float(v), 2) + 0 for k, v in enumerate(shifts)}]
 
 
@@ -77,10 +74,10 @@ class HeldOutTuning(Analysis):
     def groups(self, methods: Mapping[str, list[Detector]]) -> list[tuple[str, list[Detector]]]:
         return list(methods.items())
 
-    def rows(self, scores: RunScores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
+    def rows(self, scores: Scores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
         inside, outside = (
             np.stack([scores.of(detector, name) for detector in detectors])
-            for name in (scores.run.recipe.dataset, ood)
+            for name in (scores.recipe.dataset, ood)
         )
         if self.images[0] > outside.shape[1] / 2:
             raise ValueError(
@@ -135,7 +132,7 @@ class FeatureStatistics(Analysis):
     def groups(self, methods: Mapping[str, list[Detector]]) -> list[tuple[str, list[Detector]]]:
         return [("features", [])]
 
-    def rows(self, scores: RunScores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
+    def rows(self, scores: Scores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
         train = scores.training_outputs
         features, labels = train.features, train.labels
         assert labels is not None
@@ -152,7 +149,7 @@ class FeatureStatistics(Analysis):
             "norm": norms.mean(),
             "norm_spread": norms.std() / norms.mean(),
             "train_accuracy": 100 * (train.logits.argmax(dim=1) == labels).double().mean(),
-            "test_norm": scores.outputs(scores.run.recipe.dataset).features.norm(dim=1).mean(),
+            "test_norm": scores.outputs(scores.recipe.dataset).features.norm(dim=1).mean(),
             "ood_norm": scores.outputs(ood).features.norm(dim=1).mean(),
         }
         return [{name: float(f"{float(value):.5g}") for name, value in statistics.items()}]  # type: ignore[arg-type]

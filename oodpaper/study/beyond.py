@@ -131,6 +131,12 @@ def later(profile: Profile, **changed: Detector) -> Named:
     return {"later": compared(profile, profile.classifiers(), detectors)}
 
 
+def later_and_own(profile: Profile) -> Named:
+    """What `oodpaper table` shows of the kept networks: `later`, and the profile's own grids."""
+    grids = {name: each for name, each in paper.own(profile).items() if name == "own_tuned"}
+    return later(profile) | grids
+
+
 def flips(profile: Profile, **axes: Values) -> Named:
     """The networks of `sweep_points`, if the profile has a sweep, and those of Figure 6."""
     if not (points := sweep_points(with_sweep(profile, **axes))):

@@ -26,7 +26,7 @@ RESULTS_FORMAT = 1
 Table = dict[tuple[str, str], list[Row]]  # by OOD set and `Measurement.key`
 _PACKAGE = Path(__file__).parents[1]
 _INSTALLED = _PACKAGE / "results", _PACKAGE.parent / "book" / "results"  # from a wheel; editable
-_RESTORE = "Restore it with git, or export it again."
+RESTORE = "Restore it with git, or export it again."
 
 
 class NotCommittedError(ValueError):
@@ -76,13 +76,13 @@ class Committed(Results):
 
     def record(self, recipe: Recipe) -> dict[str, Any]:
         return _upgraded(
-            read_versioned_json(self.run_folder(recipe) / "run.json", RUN_FORMAT, _RESTORE)
+            read_versioned_json(self.run_folder(recipe) / "run.json", RUN_FORMAT, RESTORE)
         )
 
     def splits(self) -> dict[str, dict[str, Any]]:
         if not self.splits_path.exists():
             return {}
-        return read_versioned_json(self.splits_path, RESULTS_FORMAT, _RESTORE)["splits"]
+        return read_versioned_json(self.splits_path, RESULTS_FORMAT, RESTORE)["splits"]
 
     @property
     def splits_path(self) -> Path:
@@ -134,5 +134,5 @@ def read_table(path: Path) -> Table:
             row = {str(column): value for column, value in record.items()}
             table.setdefault((row.pop("ood"), row.pop("measured")), []).append(row)
     except (ValueError, KeyError) as error:
-        raise DamagedFileError(path, error, _RESTORE) from error
+        raise DamagedFileError(path, error, RESTORE) from error
     return table

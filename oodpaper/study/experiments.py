@@ -5,20 +5,36 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
+import numpy as np
 import pandas as pd
 
+from oodpaper.classifier.outputs import Outputs
 from oodpaper.detectors import Detector
 from oodpaper.metrics.detection import auroc, fnr_at_95
 from oodpaper.runner.labels import as_grids, is_built_in, label, settings
 from oodpaper.runner.recipes import Recipe, plain
-from oodpaper.runner.scores import RunScores
 from oodpaper.study.profiles import Profile
 from oodpaper.system.storage import digest
 
 Row = dict[str, Any]
 DECIMALS = 3  # of a percentage point: far below the effect of one test image on FNR@95
+
+
+class Scores(Protocol):
+    """One network's outputs and per-image scores: those of a run, or of a kept sample."""
+
+    recipe: Recipe
+
+    @property
+    def training_outputs(self) -> Outputs: ...
+
+    def outputs(self, dataset: str | None) -> Outputs: ...
+
+    def of(self, detector: Detector, dataset: str) -> np.ndarray: ...
+
+    def accuracy(self, detector: Detector) -> float | None: ...
 
 
 @dataclass(frozen=True)
@@ -32,7 +48,7 @@ class Analysis(ABC):
         return [(method, [d]) for method, detectors in methods.items() for d in detectors]
 
     @abstractmethod
-    def rows(self, scores: RunScores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
+    def rows(self, scores: Scores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
         """One or more rows for a group."""
 
 
@@ -42,9 +58,9 @@ class Metrics(Analysis):
 
     table: ClassVar[str] = "metrics"
 
-    def rows(self, scores: RunScores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
+    def rows(self, scores: Scores, ood: str, detectors: Sequence[Detector]) -> list[Row]:
         (detector,) = detectors
-        inside, outside = scores.of(detector, scores.run.recipe.dataset), scores.of(detector, ood)
+        inside, outside = scores.of(detector, scores.recipe.dataset), scores.of(detector, ood)
         accuracy = scores.accuracy(detector)
         return [
             {

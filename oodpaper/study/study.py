@@ -7,11 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
+from oodpaper.classifier.outputs import Outputs
 from oodpaper.datasets.catalogue import obtain
 from oodpaper.datasets.downloads import UnavailableError
 from oodpaper.datasets.splits import Split, check_labels, load_split, split_path
+from oodpaper.detectors import Detector
 from oodpaper.runner.code_keys import code_key
 from oodpaper.runner.jobs import Job
 from oodpaper.runner.labels import as_grids, is_built_in, label
@@ -19,11 +22,11 @@ from oodpaper.runner.plan import Plan
 from oodpaper.runner.pool import Pool
 from oodpaper.runner.recipes import Recipe
 from oodpaper.runner.runs import Run
-from oodpaper.runner.scores import Keyed
+from oodpaper.runner.scores import Keyed, RunScores
 from oodpaper.runner.slurm import Slurm
 from oodpaper.runner.sources import source_of
 from oodpaper.runner.trial import try_out
-from oodpaper.study.experiments import Answers, Measurement, Results, by_recipe
+from oodpaper.study.experiments import Answers, Measurement, Metrics, Results, by_recipe
 from oodpaper.study.profiles import Profile, as_profile
 from oodpaper.system.devices import thread_limit
 from oodpaper.system.folders import default_data_folder, default_runs_folder
@@ -78,6 +81,17 @@ class Study(Results):
 
     def splits(self) -> dict[str, dict[str, Any]]:
         return self.describe_splits(self.profile.pairs)
+
+    def outputs(self, recipe: Recipe, dataset: str | None = None) -> Outputs:
+        """A network's features and logits on a test set, or by default on its training images.
+
+        Those of its ID set have labels, which count from 0. What is missing is computed first.
+        """
+        return self._computed(recipe, dataset or recipe.dataset).outputs(dataset)
+
+    def scores(self, recipe: Recipe, detector: Detector, dataset: str) -> np.ndarray:
+        """The detector's score for each image of a test set, in order, on that network."""
+        return self._computed(recipe, dataset, detector).of(detector, dataset)
 
     @cached_property
     def own_files(self) -> dict[tuple[str, str], Path]:
@@ -150,13 +164,9 @@ class Study(Results):
 
     def measure(self, measurements: Sequence[Measurement]) -> Answers:
         """The rows of each measurement of one network, whose job is done."""
-        (job,) = self.jobs(measurements)
-        scores = job.scores(self.executor.local_device)
-        users = {id(d): d for m in measurements for d in m.detectors if not is_built_in(d)}
-        data = {ood: job.run.data_fingerprint(ood) for ood in job.datasets}
+        scores = self._scores(measurements)
+        data = {ood: scores.run.data_fingerprint(ood) for ood in {m.ood for m in measurements}}
         with thread_limit(1):
-            for _ in scores.compute(list(users.values()), job.datasets):
-                pass
             found = {m: m.analysis.rows(scores, m.ood, m.detectors) for m in measurements}
         return {m: [{"data": data[m.ood]} | row for row in rows] for m, rows in found.items()}
 
@@ -176,6 +186,21 @@ class Study(Results):
                 name = f"{recipe.network.name} on {recipe.dataset}"
                 print(f"{name} is not run: {error}", file=sys.stderr)
         return recipe not in self._unavailable
+
+    def _scores(self, measurements: Sequence[Measurement]) -> RunScores:
+        """Of a job that is done, with the users' detectors that it left out."""
+        (job,) = self.jobs(measurements)
+        scores = job.scores(self.executor.local_device)
+        users = {id(d): d for m in measurements for d in m.detectors if not is_built_in(d)}
+        with thread_limit(1):
+            for _ in scores.compute(list(users.values()), job.datasets):
+                pass
+        return scores
+
+    def _computed(self, recipe: Recipe, dataset: str, *detectors: Detector) -> RunScores:
+        wanted = self.prepare([Measurement(recipe, dataset, "", list(detectors), Metrics())])
+        self.perform(wanted)
+        return self._scores(wanted)
 
     def _obtain(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Split]:
         """An ID set is required. An OOD set that cannot be had is named once, and left out."""

@@ -31,6 +31,10 @@ def default_results_folder() -> Path:
     return _folder("OODPAPER_RESULTS", "book/results")
 
 
+def kept_folder() -> Path:
+    return project_root() / "book" / "kept"
+
+
 def check_writable(folder: Path) -> Path:
     """Write and lock a file in the folder, or in its nearest existing parent, which is returned."""
     nearest = next(path for path in [folder, *folder.parents] if path.exists())

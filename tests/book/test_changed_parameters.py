@@ -51,13 +51,10 @@ def test_a_change_computes_only_what_it_touches(page, runs):
     assert auroc(less, "msp", "low") != auroc(usual, "msp", "low")
 
 
-def test_moving_the_toys_ood_points_drops_the_sentence_and_turns_the_verdict(page):
-    usual, moved = page("toys", draws=3), page("toys", draws=3, toy_1_ood=[-6, -6])
-    assert [kinds(p, "claim")[0]["verdict"] for p in (usual, moved)] == ["agrees", "differs"]
-    assert not kinds(usual, "dropped")
-    (dropped,) = kinds(moved, "dropped")
-    assert " ".join(dropped["text"].split()) not in moved["text"]
-    assert "Toy 1: 0.0" in moved["text"]  # the plain figure
+def test_moving_the_toys_ood_points_turns_the_verdict(page):
+    usual, moved = page("toys", draws=30), page("toys", draws=30, toy_2_ood=[40, 40])
+    verdicts = [kinds(p, "claim")[0]["verdict"] for p in (usual, moved)]
+    assert verdicts == ["reproduced", "contradicted"]
 
 
 def test_the_metrics_follow_the_separation(page):

@@ -12,6 +12,7 @@ from oodpaper.book import readme
 from oodpaper.book.downloads import meanings
 from oodpaper.book.executed import execute_book, records_in
 from oodpaper.book.pages import outputs_of
+from oodpaper.report.verdicts import CONTRADICTED, NOT_SEEN, NOT_TESTED, REPRODUCED, TOO_CLOSE
 from tests.tiny_study import ROOT
 
 
@@ -27,6 +28,21 @@ def test_no_guard_is_false_on_the_committed_rows(executed):
     records = records_in(executed)
     assert {"answer", "claim", "item"} <= {record["kind"] for record in records}
     assert [(r["page"], r["text"]) for r in records if r["kind"] == "dropped"] == []
+
+
+def test_each_claim_has_one_verdict_in_the_whole_book(executed):
+    judged = [record for record in records_in(executed) if record["kind"] == "claim"]
+    verdicts = {record["statement"]: record["verdict"] for record in judged}
+    assert len(judged) == len(verdicts) == 14 and NOT_TESTED not in verdicts.values()
+    words = "|".join([REPRODUCED, TOO_CLOSE, NOT_SEEN, CONTRADICTED])
+    for name, notebook in executed.items():
+        data = [output.get("data", {}) for output in outputs_of(notebook)]
+        text = "\n".join(d.get("text/markdown") or d.get("text/html", "") for d in data)
+        for line in text.splitlines():
+            for statement in (statement for statement in verdicts if statement in line):
+                assert set(re.findall(words, line)) <= {verdicts[statement]}, (name, statement)
+        own = [record["verdict"] for record in judged if name in (record["page"], "index")]
+        assert sorted(re.findall(r'class="verdict [^>]*>([^<]*)', text)) == sorted(own), name
 
 
 def test_the_readmes_findings_are_those_of_the_committed_rows(executed):

@@ -56,6 +56,9 @@ def test_a_mistyped_command_keeps_the_last_page(arguments, message, tmp_path, ca
     assert (tmp_path / "low_data.ipynb").read_text() == "the last run"
 
 
+pytestmark = pytest.mark.book
+
+
 @pytest.fixture
 def book(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

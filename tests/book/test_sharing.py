@@ -57,6 +57,7 @@ def test_a_figure_is_a_vector_pdf_with_truetype_fonts_and_no_date(offered):
 
 
 @needs_latex
+@pytest.mark.book
 def test_every_item_of_the_book_has_its_file_and_the_tables_compile_together(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.delenv("OODPAPER_RESULTS", raising=False)

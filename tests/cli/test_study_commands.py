@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
-from oodpaper.cli import study as commands
+from oodpaper.cli import study_options as commands
 from oodpaper.cli.main import main
 from oodpaper.training.checkpoints import read_history
 from tests.tiny_study import (

@@ -1,0 +1,114 @@
+"""Keeping a network, and what it then answers with and without its images."""
+
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import oodpaper as op
+from oodpaper.cli.main import main
+from oodpaper.datasets.catalogue import obtain
+from oodpaper.datasets.splits import Split, save_split, split_path
+from oodpaper.study import Committed, Experiment, Kept, Pool, keeping
+from oodpaper.study.committed import NotCommittedError
+from tests.tiny_study import TINY, tiny_study, untuned
+
+FULL, LOW = TINY.classifiers()
+OPTIONS = ["--profile", "demo", "--seeds", "0", "--datasets", "digits04", "--epochs", "2"]
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """A folder in which two tiny networks were trained and kept, with 100 images of each set."""
+    root = tmp_path_factory.mktemp("clone")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        patch.setattr(keeping, "TEST_IMAGES", 100)
+        tiny_study(root / "runs").rows(untuned([FULL, LOW]))
+        assert main(["keep", *OPTIONS, "--runs", "runs", "--workers", "1"]) == 0
+    return root
+
+
+@pytest.fixture
+def kept(clone):
+    return Kept(TINY, clone / "book" / "kept")
+
+
+def test_the_sample_has_the_networks_own_outputs_on_evenly_spaced_images(kept, clone):
+    study = tiny_study(clone / "runs")
+    flowers = obtain(study.data, "flower", "test").images
+    chosen = np.arange(100) * len(flowers) // 100
+    sample, direct = kept.outputs(FULL, "flower"), kept.classifier(FULL).outputs(flowers[chosen])
+    for other in (direct, study.outputs(FULL, "flower").take(chosen)):
+        np.testing.assert_allclose(sample.features, other.features, rtol=5e-3, atol=5e-3)
+        np.testing.assert_allclose(sample.logits, other.logits, atol=2e-2)
+    tenth = obtain(study.data, "digits04", "train").per_class_fraction(0.1)
+    for recipe in (FULL, LOW):
+        assert kept.outputs(recipe).labels.tolist() == tenth.labels.tolist()
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_rows_are_those_of_the_scores_that_are_read(kept, clone, whole):
+    results, pod = tiny_study(clone / "runs") if whole else kept, op.POD()
+    (row,) = results.rows(Experiment([LOW], {"pod": pod}, [("digits04", "temple")])).itertuples()
+    inside, outside = (results.scores(LOW, pod, name) for name in ("digits04", "temple"))
+    is_id = np.arange(len(inside) + len(outside)) < len(inside)
+    assert row.auroc == pytest.approx(100 * roc_auc_score(is_id, [*inside, *outside]), abs=1e-3)
+    test = results.outputs(LOW, "digits04")
+    right = op.POD().fit(train=results.outputs(LOW)).classify_outputs(test) == test.labels
+    assert row.accuracy == pytest.approx(100 * right.numpy().mean(), abs=1e-3)
+
+
+def test_with_the_images_the_rows_are_recomputed_without_training(kept, tmp_path, monkeypatch):
+    monkeypatch.delattr("oodpaper.runner.sources.train_run")
+    rows = kept.study(runs=tmp_path, executor=Pool("cpu", 1)).rows(untuned([LOW]))
+    checks = kept.checks(LOW).merge(rows)
+    assert len(checks) == 3 * 4 and list(checks["auroc"]) == list(checks["kept"])
+    assert not set(rows["data"]) & set(kept.rows(untuned([LOW]))["data"])
+
+
+@pytest.mark.parametrize("limit, precision", [(100, "float16"), (0, "float32")])
+def test_weights_are_rounded_only_if_no_auroc_moves(clone, tmp_path, monkeypatch, limit, precision):
+    monkeypatch.setattr(keeping, "MOST_MOVED", limit)
+    study = tiny_study(shutil.copytree(clone / "runs", tmp_path / "runs"))
+    keeping.keep(study, LOW, tmp_path, Committed(TINY, tmp_path))
+    kept = Kept(TINY, tmp_path)
+    assert kept.record(LOW)["kept"]["precision"] == precision
+    trained = study.run_of(LOW).weights()["head.weight"]
+    assert kept.classifier(LOW).net.head.weight.equal(trained) == (precision == "float32")
+
+
+def test_a_kept_network_is_written_once(clone, monkeypatch):
+    monkeypatch.chdir(clone)
+    monkeypatch.delattr("oodpaper.cli.study.keep")
+    assert main(["keep", *OPTIONS, "--runs", "runs"]) == 0
+
+
+def test_what_the_kept_networks_cannot_answer_is_refused(kept, tmp_path):
+    with pytest.raises(ValueError, match="epsilon=0.01.*--kept"):
+        kept.scores(LOW, op.ODIN(epsilon=0.01), "flower")
+    with pytest.raises(ValueError, match="must be one of digits04.*got 'flowers'"):
+        kept.rows(Experiment([LOW], {"msp": op.MSP()}, [("digits04", "flowers")]))
+    with pytest.raises(NotCommittedError, match="seed1 is not among"):
+        kept.classifier(replace(LOW, seed=1))
+    with pytest.raises(NotCommittedError, match="keeps no network of the cpu profile"):
+        Kept("cpu", kept.folder)
+    train = obtain(tmp_path, "digits04", "train")
+    shuffled = Split(train.images[::-1], train.labels[::-1], "")
+    save_split(split_path(tmp_path, "digits04", "train"), shuffled)
+    with pytest.raises(ValueError, match="trained on other images"):
+        kept.study(data=tmp_path, runs=tmp_path)
+
+
+def test_the_table_sets_ones_own_detector_beside_the_others(clone, monkeypatch, capsys):
+    monkeypatch.chdir(clone)
+    monkeypatch.setenv("OODPAPER_DATA", str(clone / "no images"))
+    assert main(["table", *OPTIONS, "--sample", "--detectors", "knn,k=2"]) == 0
+    table = capsys.readouterr().out
+    assert all(name in table for name in ("knn,k=2", "MSP", "ViM"))
+    caption = re.search(r"\\caption.*", table)[0]
+    assert all(part in caption for part in (TINY.network.name, "seed 0", "100 images"))
+    assert not (clone / "no images").exists()
