@@ -81,8 +81,9 @@ judge(
     ours,
     paper=f"""{named(printed_firsts.index[0])} comes first most often, but on only
     {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs.""",
-    ours=f"""{named(firsts.index[0])} comes first most often, on {share(firsts.iloc[0], len(auroc), "pair")}. The
-    steadiest detector, {named(shortfall.idxmin())}, is {shortfall.min():.1f} AUROC points behind the best on its worst pair.""",
+    ours=f"""The most successful of four detectors, {named(firsts.index[0])}, is the best on
+    {share(firsts.iloc[0], len(auroc), "pair")} of datasets. The steadiest, {named(shortfall.idxmin())}, trails the best by
+    {shortfall.min():.0f} points out of 100 (AUROC) on its worst pair.""",
     box="answer",
 )
 show_figure(

@@ -51,7 +51,7 @@ def summary(mark, link):
     for one in findings.itertuples():
         parts.append(
             f"**{main[one.Index]}** Our verdict: {mark(one.verdict)}. {one.text} This is "
-            f"[judged on {one.scale}]({link.format(one.page)})."
+            f"[judged on {one.scale}]({link.format(one.page)}). {one.loan}".strip()
         )
     return "\n\n".join(parts)
 

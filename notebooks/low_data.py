@@ -29,6 +29,7 @@ from oodpaper.book import (
 )
 from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import regime_name
+from oodpaper.report.prose import share
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
 from oodpaper.report.tables import OURS, PUBLISHED
@@ -77,8 +78,8 @@ judge(
     claims.DATA_SIZE,
     ours,
     paper=f"Between two detectors, less data changes the leader in {len(reversed_printed)} of 6 match-ups.",
-    ours=f"""Four detectors make 6 match-ups of one against another. With less data, the side that wins more
-    pairs of datasets changes in {len(reversed_ours) or "none"} of them.""",
+    ours=f"""We compare the four detectors two at a time. With less data, the one that usually wins
+    changes in {share(len(reversed_ours), 6, "comparison")}.""",
     box="answer",
 )
 show_figure(

@@ -39,17 +39,18 @@ def judge(
         basis = f"the toys, {counted(evidence['seed'].nunique(), 'draw')}"
     else:
         verdict, networks = _verdict(claim, evidence), evidence.rows["network"].unique()
-        basis = (
-            f"{literal(listing(map(network_name, networks)))}, {counted(evidence.seeds, 'seed')}"
-        )
+        times = "once" if evidence.seeds == 1 else f"{evidence.seeds} times"
+        basis = f"{literal(listing(map(network_name, networks)))}, trained {times}"
+    lenders = listing(map(network_name, verdict.lenders))
+    loan = f"The noise of training is borrowed from {lenders}." if verdict.lenders else ""
     paper, ours = (cleandoc(text).replace("\n", " ") for text in (paper, ours))
-    doubt = _doubt(verdict)
     text = (
         f"**The paper's claim.** {claim.statement} {badge(verdict.word)}\n\n"
         f"- *Published.* {paper}\n- *Ours.* {ours}\n"
-        f"- *Judged on* {basis}. {doubt} [How verdicts are reached](verdicts.md)."
+        f"- *Judged on* {basis}. {loan} {_doubt(verdict)} "
+        "[How verdicts are reached](verdicts.md)."
     )
-    record = {"statement": claim.statement, "verdict": verdict.word, "doubt": doubt}
+    record = {"statement": claim.statement, "verdict": verdict.word, "loan": loan}
     display_text(text, box, kind="claim", text=ours, scale=basis, **record)
     if isinstance(evidence, Evidence) and box == "answer":
         evidence.show()
@@ -82,6 +83,4 @@ def _doubt(verdict: Verdict) -> str:
     )
     if verdict.word == TOO_CLOSE and max(verdict.share, 1 - verdict.share) >= CERTAINTY:
         text += ", but noise alone often gives such a result"
-    if lenders := list(map(network_name, verdict.lenders)):
-        text += f". The spread over seeds is borrowed from {listing(lenders)}"
     return f"{text}."
