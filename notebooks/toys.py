@@ -16,9 +16,14 @@ toy_2_outliers = [-0.8, -0.8]  # the centre of Toy 2's ID outliers
 toy_2_radius = 2.5  # of Toy 2's rings
 
 # %% tags=["remove-cell"]
+import html
+import json
+
+import numpy as np
+
 from oodpaper.book import check_parameters, judge, say, show_figure, show_table, toys
 from oodpaper.book.toys import ToyDetectors
-from oodpaper.report import claims, standings
+from oodpaper.report import claims, standings, style
 from oodpaper.report.prose import counted
 from oodpaper.report.verdicts import Claim
 from oodpaper.system.checks import check_count
@@ -34,8 +39,8 @@ check_count("seed", seed, minimum=0)
 # - **Confidence:** MSP of a linear classifier, which grows with the distance from its *boundary*.
 # - **Distance:** minus the squared distance to the nearest *training point*.
 #
-# The two disagree wherever "far from the boundary" and "near the data" come apart. Each toy is
-# built around one such place.
+# The two disagree wherever "far from the boundary" and "near the data" come apart. The paper
+# builds each toy around one such place.
 
 # %% tags=["experiment"]
 draw = toys.drawers(toy_1_ood, toy_1_std, toy_2_ood, toy_2_outliers, toy_2_radius)
@@ -74,20 +79,31 @@ judge(
 )
 
 # %% [markdown]
-# ## Toy 1: far from the data, and further from the boundary
+# ## Toy 1: two clusters
 #
 # The paper puts the OOD points beyond one class, on the side away from the other. A linear
 # classifier can only grow more certain out there.
 
+
 # %%
+def centres(toy):
+    points = np.concatenate([toy.train, toy.test])
+    labels = np.concatenate([toy.train_labels, toy.test_labels])
+    first, second, ood = (
+        "({:z.1f}, {:z.1f})".format(*group.mean(axis=0)).replace("-", "−")
+        for group in (points[labels == 0], points[labels == 1], toy.ood)
+    )
+    return f"The classes' means are {first} and {second}, and that of the OOD points is {ood}."
+
+
 show_figure(
     toys.toy_figure(shown[1], families),
     "Figure 1",
-    f"Toy 1, drawn with seed {seed}. Darker is more in-distribution.",
+    f"Toy 1, drawn with seed {seed}. {centres(shown[1].toy)} Darker is more in-distribution.",
 )
 
 # %% [markdown]
-# ## Toy 2: near the boundary, and near a few outliers
+# ## Toy 2: two rings and a few outliers
 #
 # The paper puts the OOD points between the classes, where the classifier is in doubt. Most ID
 # points are spread thinly on two rings, far from their neighbours, while a few ID outliers sit next
@@ -98,10 +114,43 @@ show_figure(
     toys.toy_figure(shown[2], families),
     "Figure 2",
     f"""
-    Toy 2, drawn with seed {seed}. Darker is more in-distribution. Training and test points are both
-    marked, and distance is to the training ones alone.
+    Toy 2, drawn with seed {seed}. {centres(shown[2].toy)} The outliers belong to class 1, and count
+    in its mean. Darker is more in-distribution. Training and test points are both marked, and
+    distance is to the training ones alone.
     """,
 )
+
+# %% [markdown]
+# ## Move the OOD points
+#
+# Neither detector sees the OOD points in training, so moving them changes only the test. Can you
+# find a place where both succeed, and one where both fail?
+
+
+# %%
+def playable(number, centre):
+    """The data for book/_static/toy.js, around the words that show where that script is absent."""
+    toy, linear = shown[number].toy, shown[number].linear
+    points = np.concatenate([toy.train, toy.test, toy.ood, [centre]])
+    span = 1.3 * np.ptp(points, axis=0).max()
+    data = {
+        "name": f"Toy {number}",
+        "detectors": {m: {"name": name, "colour": style.colour(m)} for m, name in families.items()},
+        "weights": linear.coef_[0],
+        "bias": linear.intercept_[0],
+        "train": toy.train,
+        "test": toy.test,
+        "ood": toy.ood,
+        "centre": centre,
+        "low": (points.min(axis=0) + points.max(axis=0) - span) / 2,
+        "span": span,
+    }
+    packed = html.escape(json.dumps(data, default=np.ndarray.tolist))
+    instead = f"For Toy {number}, change <code>toy_{number}_ood</code> and run the notebook again."
+    return f'<div data-toy="{packed}">{instead}</div>'
+
+
+say(f'<div class="toys">{playable(1, toy_1_ood)}{playable(2, toy_2_ood)}</div>')
 
 # %% [markdown]
 # ## One draw, and many
