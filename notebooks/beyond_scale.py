@@ -429,7 +429,7 @@ say(
 # %% [markdown]
 # ## How large is each claimed effect?
 #
-# Each of the paper's claims [is measured by one number](verdicts.md#the-rule), its *effect*. The table
+# Each of the paper's claims [has an *effect*](verdicts.md#the-rule): the margin by which it holds. The table
 # follows these as the networks grow. It makes no allowance for noise, so it gives no verdict: each
 # claim has one, on [the front page](index.ipynb#the-papers-other-claims).
 
@@ -438,7 +438,7 @@ in_the_paper = printed.merge(published("accuracy"), how="left")
 trained_here = {rung: own for rung, own in rows.groupby("rung", sort=False) if rung in PROFILES}
 effects = pd.DataFrame(
     {
-        rung: {claim.statement: claim.measured(own) for claim in claims.OF_PRINTED_ROWS}
+        rung: {claim.statement: claim.effect(own) for claim in claims.OF_PRINTED_ROWS}
         for rung, own in (trained_here | {PUBLISHED: in_the_paper}).items()
     }
 )

@@ -114,15 +114,12 @@ if largest.network == ours.network:
 else:
     answer(
         f"""
-        On our deep networks, {decided_largest:.0%} of the wins would outlast new test images, and of any two detectors
-        each has such a win over the other. Retraining is a harder test. On low data, where we have
-        {counted(retrained.seeds, "seed")}, only {lasting:.0%} of the wins can be shown to pass it, and no two detectors each have one that does.
+        On our deep networks, {decided_largest:.0%} of the wins would outlast new test images.
+        Retraining is a harder test. On low data, where we have
+        {counted(retrained.seeds, "seed")}, only {lasting:.0%} of the wins can be shown to pass it.
         """,
         f"{largest.extent}, with {retrained.seeds} on low data",
-        when=both_ways.all()
-        and retrained.network == largest.network
-        and lasting < 0.5
-        and not lasting_each_way.any(),
+        when=retrained.network == largest.network and lasting < decided_largest,
         figures={"% decided over images": 100 * decided_largest},
     )
 kinds = {
@@ -158,7 +155,7 @@ show_figure(
 # %%
 say(
     f"""
-    On the networks with {counted(ours.seeds, "seed")}, the paper's inconsistency barely shows. Only MSP and ODIN each have a lasting win over the
+    On the networks with {counted(ours.seeds, "seed")}, only MSP and ODIN each have a lasting win over the
     other. Under Holm's stricter correction, which limits the chance of even one false verdict, no
     two detectors do, and {(strict["seeds"] != 0).mean():.0%} of the wins last.
     """,
@@ -245,7 +242,7 @@ if retrained.seeds > 1 and retrained.network == largest.network != ours.network:
         f"""
         On low data, these networks have {counted(retrained.seeds, "seed")}, and {lasting:.0%} of the wins
         can be shown to outlast retraining, against {lasting_above:.0%} on the smaller networks. No two detectors
-        each have such a win over the other. So these few seeds neither confirm the inconsistency for other trainings nor rule it out.
+        each have such a win over the other. These are counts of single wins. [The verdict on the paper's claim](full_data.ipynb#counting-wins) takes all pairs together.
         """,
         when=not lasting_each_way.any(),
         figures={"% decided over seeds": 100 * lasting},

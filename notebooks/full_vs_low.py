@@ -77,17 +77,14 @@ def win_bars(methods):
 
 
 # %% tags=["answer"]
-over_pod = standings.count_wins(ours.rows).loc["low", "msp", "pod"]
 answer(
     f"""
     In the paper, less data changes the leader in {flips[PUBLISHED, "untuned"]} of the 6 match-ups
-    between untuned detectors. On our one seed that has both regimes it changes none. But MSP keeps its lead over
-    POD by one pair, and [further seeds](low_data.ipynb) test that lead.
+    between untuned detectors. In our runs it changes the leader in {flips[OURS, "untuned"] or "none"} of them.
+    [The low-data chapter](low_data.ipynb) allows for noise, and gives the verdict.
     """,
     ours,
-    when=ours.seeds == 1
-    and flips[OURS, "untuned"] == 0
-    and over_pod["wins"] - over_pod["losses"] == 1,
+    when=True,
     figures=flips,
 )
 

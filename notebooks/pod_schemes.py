@@ -112,7 +112,7 @@ all_nine = ours.rows.groupby(["g_cls", "g_ex", "seed"], sort=False)["auroc"].mea
 # %% tags=["answer"]
 best_scheme = Claim(
     "POD's best way to combine its distances is (min, average).",
-    lambda t: t[three[0]].mean() - claims.largest(t[other].mean() for other in three[1:]),
+    lambda t: [[(t[three[0]] - t[other]).mean() for other in three[1:]]],
     lambda rows: standings.of_methods(standings.with_schemes(rows), three),
 )
 judge(
@@ -192,7 +192,7 @@ def from_20_on(rows):
 
 enough_references = Claim(
     "More than 20 references per class add little.",
-    lambda t: t[20].mean() - claims.largest(t[count].mean() for count in t if count > 20),
+    lambda t: [[(t[20] - t[count]).mean() for count in t if count > 20]],
     from_20_on,
     threshold=-claims.NEGLIGIBLE,
 )

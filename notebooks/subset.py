@@ -44,9 +44,9 @@ mean = ours.rows.pivot_table("auroc", "method", "subset")
 change = mean["random"] - mean["first"]
 much_the_same = Claim(
     "A random tenth of the data gives much the same results as the first.",
-    lambda t: (
-        -claims.largest((t[f"{m} random"] - t[f"{m} first"]).mean().abs() for m in mean.index)
-    ),
+    lambda t: [
+        [sign * (t[f"{m} random"] - t[f"{m} first"]).mean() for m in mean.index for sign in (1, -1)]
+    ],
     lambda rows: (
         rows.assign(method=rows["method"] + " " + rows["subset"])
         .groupby("seed")

@@ -23,7 +23,7 @@ import numpy as np
 
 from oodpaper.book import check_parameters, judge, say, show_figure, show_table, toys
 from oodpaper.book.toys import ToyDetectors
-from oodpaper.report import claims, standings, style
+from oodpaper.report import standings, style
 from oodpaper.report.prose import counted
 from oodpaper.report.verdicts import Claim
 from oodpaper.system.checks import check_count
@@ -53,14 +53,14 @@ distance_lead = median["(min, min)"] - median["msp"]
 
 
 # %% tags=["answer"]
-def smaller_lead(t):
+def opposite_leads(t):
     lead = (t["(min, min)"] - t["msp"]).groupby("id").mean()
-    return claims.smallest([lead.loc[1], -lead.loc[2]])
+    return [[lead.loc[1], -lead.loc[2]]]
 
 
 geometry = Claim(
     "The data's geometry decides whether confidence or distance wins.",
-    smaller_lead,
+    opposite_leads,
     lambda rows: rows,
 )
 leader = distance_lead.map(

@@ -75,7 +75,7 @@ def lengths_of_msp(rows):
 most_accurate = mean["accuracy"].idxmax()
 not_the_best = Claim(
     "The most accurate classifier need not be the best detector.",
-    lambda t: claims.largest((t[n] - t[most_accurate]).mean() for n in t if n != most_accurate),
+    lambda t: [[(t[n] - t[most_accurate]).mean()] for n in t if n != most_accurate],
     lengths_of_msp,
     threshold=claims.NEGLIGIBLE,
 )

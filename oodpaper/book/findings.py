@@ -82,5 +82,5 @@ def _doubt(verdict: Verdict) -> str:
         f"When seeds and test images are redrawn, the claim holds {verdict.share:.0%} of the time"
     )
     if verdict.word == TOO_CLOSE and max(verdict.share, 1 - verdict.share) >= CERTAINTY:
-        text += ", but noise alone often gives such a result"
+        text += ". But noise alone could give a difference of this size"
     return f"{text}."

@@ -18,7 +18,7 @@ from sphinx_external_toc.parsing import parse_toc_yaml
 
 from oodpaper.book.kernels import Kernel
 from oodpaper.book.parameters import Parameter, declared_in, understood
-from oodpaper.study import Pool
+from oodpaper.runner.pool import usable_cores
 from oodpaper.system.storage import write_bytes
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -108,7 +108,7 @@ def save(notebook: NotebookNode, path: Path) -> None:
 
 
 def default_workers() -> int:
-    return min(_MOST_KERNELS, Pool("cpu").side_by_side)
+    return min(_MOST_KERNELS, usable_cores())
 
 
 def execute_all(

@@ -115,7 +115,7 @@ class Classifier:
     ) -> Outputs:
         """One differentiable pass in evaluation mode, on N x C x H x W pixels in [0, 1]."""
         inputs = self.normalised(pixels)
-        features = {} if self.layer is None else {"features": (self.layer, average)}
+        features = {} if self.layer is None else {"features": (self.layer, self._pooled)}
         try:
             with _TURN, evaluation_mode(self._all_modules()):
                 seen = hooks.watch(self.net, inputs, self._heads, {**features, **(taps or {})})
@@ -226,6 +226,9 @@ class Classifier:
         rounding = max(1e-3, 8 * torch.finfo(self.dtype).eps) * answer[1].abs().nan_to_num().max()
         is_alike = found.shape == answer[1].shape
         return is_alike and torch.allclose(found, answer[1], 0, float(rounding), equal_nan=True)
+
+    def _pooled(self, maps: Tensor) -> Tensor:
+        return average(maps)
 
     def _find_reading(self, seen: Pass, images: int) -> Reading:
         return find_reading(seen, images)

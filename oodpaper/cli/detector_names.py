@@ -1,5 +1,6 @@
 """Detectors as they are typed: `msp odin,epsilon=0.0014 knn,k=1/10/50 mine.py:Nearest,k=3`."""
 
+import inspect
 import re
 from collections.abc import Sequence
 from itertools import product
@@ -48,7 +49,8 @@ def detectors_from(words: Sequence[str]) -> dict[str, Detector | list[Detector]]
         meaning = typed if ":" in typed else name, choices
         if meanings.setdefault(label, meaning) != meaning:
             raise ValueError(f"--detectors: two would share the name {label}; rename or merge them")
-        with blaming(f"--detectors {typed}"):
+        takes = ", ".join(inspect.signature(kind).parameters) or "no settings"
+        with blaming(f"--detectors {typed} (it takes {takes})"):
             grid = [kind(**dict(zip(choices, v, strict=True))) for v in product(*choices.values())]
         detectors[label] = grid if grid[1:] else grid[0]
     return detectors

@@ -93,7 +93,7 @@ def add_commands(add: Callable) -> None:
 
 def plan(options: argparse.Namespace) -> None:
     """Say what is done, what is left and how long it should take."""
-    study = chosen_study(options)
+    study = chosen_study(options, offline=options.kept)  # which needs the images at once
     _check_devices(study, options)
     _introduce(study, options)
     found = study.plan(wanted_before_fetching(study, options))
@@ -152,7 +152,7 @@ def table(options: argparse.Namespace) -> None:
     tests = [split["images"] for name, split in results.splits().items() if name.endswith("-test")]
     sentences = {
         f"{metric} (%) in {networks}.": True,
-        f"The sample is the first {profile.fraction:.0%} of each training class, and up to "
+        f"The sample is the first tenth of each training class, and up to "
         f"{max(tests):,} images of each test set.": options.sample,
         "± is the standard deviation over seeds.": len(profile.seeds) > 1,
         "The best of each line is in bold.": True,
@@ -179,8 +179,7 @@ def table(options: argparse.Namespace) -> None:
 
 def export_rows(options: argparse.Namespace) -> None:
     """Add the finished networks' rows and records to the committed results."""
-    study = chosen_study(options)
-    study.download = False
+    study = chosen_study(options, offline=True)
     if study.profile.name not in PROFILES:
         raise ValueError("only the book's profiles have committed rows; use `oodpaper table`")
     measurements = study.prepare(measurements_of(chosen_experiments(study, options)))
@@ -192,8 +191,8 @@ def export_rows(options: argparse.Namespace) -> None:
     )
     if outcome.conflicting:
         raise ValueError(
-            "these networks have committed rows from other weights or detector versions, which "
-            f"yours do not cover: {', '.join(outcome.conflicting)}. "
+            "these networks have committed rows from kept weights, or from other weights or "
+            f"detector versions that yours do not cover: {', '.join(outcome.conflicting)}. "
             "Run every experiment on them, or --replace."
         )
 

@@ -79,17 +79,18 @@ def chosen_profile(options: argparse.Namespace) -> Profile:
         profile = replace(
             profile, detectors={**profile.detectors, **detectors_from(options.detectors)}
         )
-    return with_precision(profile.adjusted(**given, **adjustments), options.float32)
+    profile = profile.adjusted(**given, **adjustments)
+    return profile if options.kept or options.sample else with_precision(profile, options.float32)
 
 
-def chosen_study(options: argparse.Namespace) -> Study:
+def chosen_study(options: argparse.Namespace, offline: bool = False) -> Study:
     profile = chosen_profile(options)
     make = Kept(profile).study if options.kept else partial(Study, profile)
     return make(
         data=options.data,
         runs=options.runs,
         executor=_executor(options),
-        download=False if options.no_download else None,
+        download=False if offline or options.no_download else None,
     )
 
 

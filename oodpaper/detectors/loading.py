@@ -57,7 +57,7 @@ def load_detector(
     classes = {class_name(kind): kind for kind in [*_built_in(Detector), *given]}
     model = model if isinstance(model, Classifier | None) else as_network(model)
     try:
-        bound = upgrade(header, tensors, _matching(model, header["model"], path))
+        bound = upgrade(header, tensors, classes, _matching(model, header["model"], path))
         detector = _decode(header["detector"], tensors, classes, bound)
     except (KeyError, TypeError, AttributeError) as error:
         raise DamagedFileError(path, repr(error), _REMEDY) from error

@@ -1,10 +1,11 @@
-"""The paper's claims about its main tables, each as an effect that `verdicts.decide` can judge.
+"""The paper's claims about its main tables, each as conditions that `verdicts.decide` can judge.
 
 The published rows bear them all out.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import permutations
+from typing import Any
 
 import pandas as pd
 
@@ -13,14 +14,7 @@ from oodpaper.report.verdicts import Claim, Table
 
 NEGLIGIBLE = 1.0  # points: our reading of the paper's "similar" and "not substantially"
 _BOTH = ("full", "low")
-
-
-def largest(effects: Iterable[pd.Series]) -> pd.Series:
-    return pd.concat(effects, axis=1).max(axis=1)
-
-
-def smallest(effects: Iterable[pd.Series]) -> pd.Series:
-    return pd.concat(effects, axis=1).min(axis=1)
+Ways = list[list[pd.Series]]
 
 
 def _lead(t: Table, first: str, second: str, regime: str) -> pd.Series:
@@ -28,34 +22,34 @@ def _lead(t: Table, first: str, second: str, regime: str) -> pd.Series:
     return (t[first] - t[second]).loc[regime].median()
 
 
-def _steadiest_shortfall(t: Table) -> pd.Series:
-    """How far the steadiest detector falls behind another on its worst pair."""
-    return smallest(largest((t[b] - t[a]).max() for b in t if b != a) for a in t)
+def _each_is_beaten(t: Table) -> Ways:
+    """For each detector, the most that another is ahead of it on any pair."""
+    return [[pd.concat(t[b] - t[a] for b in t if b != a).max() for a in t]]
 
 
-def _weakest_best_win(t: Table) -> pd.Series:
-    """Over each side of each match-up and each regime, the least of its best margins."""
-    return smallest((t[a] - t[b]).groupby("regime").max().min() for a, b in permutations(t, 2))
+def _each_wins_somewhere(t: Table) -> Ways:
+    """For each detector, opponent and regime, its best margin on any pair."""
+    margins = [t[a] - t[b] for a, b in permutations(t, 2)]
+    return [[margin.loc[regime].max() for margin in margins for regime in _BOTH]]
 
 
-def _reversal(t: Table) -> pd.Series:
-    """In the match-up that turns most clearly, the smaller of the two opposite leads."""
-    return largest(
-        smallest([_lead(t, a, b, "full"), _lead(t, b, a, "low")]) for a, b in permutations(t, 2)
-    )
+def _reversals(t: Table) -> Ways:
+    """Any two detectors will do, if one leads on the full data and the other on low data."""
+    return [[_lead(t, a, b, "full"), _lead(t, b, a, "low")] for a, b in permutations(t, 2)]
 
 
-def _least_lead(method: str) -> Callable[[Table], pd.Series]:
-    return lambda t: smallest(_lead(t, method, other, "low") for other in t if other != method)
+def _leads_of(method: str) -> Callable[[Table], Ways]:
+    return lambda t: [[_lead(t, method, other, "low") for other in t if other != method]]
 
 
-def _gain_of_two_steps(t: Table) -> pd.Series:
+def _gain_of_two_steps(t: Table) -> Ways:
     """On the median pair, what a step for each regime gains over the best one for both."""
     grid = pd.concat(t, names=["setting"]).rename(lambda name: name.split()[0], level="setting")
     by_step = grid.groupby(["regime", "id", "ood", "setting"]).max()
     full, low, pair = by_step.loc["full"], by_step.loc["low"], ["id", "ood"]
     apart = full.groupby(pair).max() + low.groupby(pair).max()
-    return (apart - (full + low).groupby(pair).max()).median()
+    gains: Any = apart - (full + low).groupby(pair).max()
+    return [[gains.median()]]
 
 
 def _of(methods: Sequence[str], regimes: Sequence[str] = _BOTH) -> Callable:
@@ -88,28 +82,28 @@ def _accuracies(rows: pd.DataFrame) -> pd.DataFrame:
 
 NO_BEST = Claim(
     "On the full data, no detector is the best on every pair.",
-    _steadiest_shortfall,
+    _each_is_beaten,
     _of(TABLE_1, ["full"]),
 )
 NO_SWEEP = Claim(
-    "Without tuning, no detector beats another on every pair.", _weakest_best_win, _of(TABLE_1)
+    "Without tuning, no detector beats another on every pair.", _each_wins_somewhere, _of(TABLE_1)
 )
 DATA_SIZE = Claim(
-    "The order of detectors changes with the amount of training data.", _reversal, _of(TABLE_1)
+    "The order of detectors changes with the amount of training data.", _reversals, _of(TABLE_1)
 )
 ODIN_LEADS = Claim(
     "On low data, ODIN beats each of the others on most pairs.",
-    _least_lead("odin"),
+    _leads_of("odin"),
     _of(TABLE_1, ["low"]),
 )
 POD_LEADS = Claim(
     "On low data, POD beats Mahalanobis and MSP on most pairs.",
-    _least_lead("pod"),
+    _leads_of("pod"),
     _of(["pod", "mahalanobis", "msp"], ["low"]),
 )
 TUNED_ORDER = Claim(
     "Even when tuned, ODIN and Mahalanobis change places with the amount of data.",
-    _reversal,
+    _reversals,
     _tuned,
 )
 BEST_STEP = Claim(
@@ -119,12 +113,12 @@ BEST_STEP = Claim(
 )
 FINETUNING = Claim(
     "Fine-tuning on pairs makes POD worse more often than better.",
-    lambda t: (t["pod"] - t["pod_ft"]).median(),
+    lambda t: [[(t["pod"] - t["pod_ft"]).median()]],
     _of(["pod", "pod_ft"]),
 )
 ACCURACY = Claim(
     "POD classifies about as well as the softmax.",
-    lambda t: (t["pod"] - t["msp"]).min(),
+    lambda t: [[gap for _, gap in (t["pod"] - t["msp"]).iterrows()]],
     _accuracies,
     threshold=-NEGLIGIBLE,
     metric="accuracy",

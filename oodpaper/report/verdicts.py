@@ -5,7 +5,7 @@ The book's page "How verdicts are reached" states this rule in words.
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,23 +21,28 @@ Table = Mapping[str, pd.DataFrame]  # by method: a line for each case, and a col
 
 
 class Claim(NamedTuple):
-    """It holds if its effect is above its threshold. Both are in points of the metric."""
+    """It holds if, in any one of its `ways`, every condition is above the threshold.
+
+    Conditions and threshold are in points of the metric. The claim's *effect* is the weakest
+    condition of its strongest way.
+    """
 
     statement: str
-    effect: Callable[[Table], pd.Series]
+    ways: Callable[[Table], list[list[pd.Series]]]
     select: Callable[[pd.DataFrame], pd.DataFrame]  # the rows that it reads; none if any is lacking
     threshold: float = 0.0
     metric: str = "auroc"
 
-    def measured(self, rows: pd.DataFrame) -> float:
-        """The effect on the means over seeds, or NaN if the rows cannot show it."""
+    def effect(self, rows: pd.DataFrame) -> float:
+        """On the means over seeds, or NaN if the rows cannot show it."""
         if (rows := self.select(rows)).empty:
             return np.nan
-        return self.effect_on(rows.groupby(KEYS)[[self.metric]].mean()).item()
+        return self.conditions(rows.groupby(KEYS)[[self.metric]].mean()).min(axis=1).max()
 
-    def effect_on(self, values: pd.DataFrame) -> pd.Series:
-        methods = values.index.unique("method")
-        return self.effect({method: values.xs(method, level="method") for method in methods})  # type: ignore[misc]
+    def conditions(self, values: pd.DataFrame) -> np.ndarray:
+        """Ways x conditions x redraws, from a column of values for each redraw."""
+        table: Any = {m: values.xs(m, level="method") for m in values.index.unique("method")}
+        return np.array(self.ways(table))
 
 
 class Verdict(NamedTuple):
@@ -81,14 +86,18 @@ def decide(
         )  # to a mean of its own seeds
         noise.loc[own.index] += (scale * errors_of_mean(spread.to_numpy(), REDRAWS, rng)).T
 
-    excess = claim.effect_on(means.to_frame()).item() - claim.threshold
-    share = (claim.effect_on(noise.add(means, axis=0)) > claim.threshold).mean()
-    # Even equal detectors take turns at winning, so an effect must also exceed that of noise alone.
-    low, high = claim.effect_on(noise).quantile([1 - CERTAINTY, CERTAINTY])
+    excess = claim.conditions(means.to_frame())[..., 0] - claim.threshold
+    redrawn = claim.conditions(noise.add(means, axis=0)) - claim.threshold
+    share = (redrawn > 0).all(axis=1).any(axis=0).mean()
+    # Even equal detectors take turns at winning, so each condition must also beat noise alone,
+    # which has as many tries as the claim has.
+    alone = claim.conditions(noise)
+    high = np.quantile(alone.max(axis=0, keepdims=True), CERTAINTY, axis=2)
+    low = np.quantile(alone.min(axis=1, keepdims=True), 1 - CERTAINTY, axis=2)
     word = TOO_CLOSE
-    if share >= CERTAINTY and excess > high:
+    if share >= CERTAINTY and (excess > high).all(axis=1).any():
         word = REPRODUCED
-    elif 1 - share >= CERTAINTY and excess <= low:
+    elif 1 - share >= CERTAINTY and (excess <= low).any(axis=1).all():
         word = CONTRADICTED if is_papers_network else NOT_SEEN
     return Verdict(word, share, tuple(lenders))
 

@@ -28,6 +28,8 @@ _NOTES |= {"__slotnames__", "__spec__", "__warningregistry__", "__annotations__"
 _NAMES_IN_KEYS = {
     "oodpaper.classifier.outputs": "oodpaper.base.outputs",
     "oodpaper.classifier.wrapper": "oodpaper.base.classifier",
+    "oodpaper.comparison.procedure": "oodpaper.methods.comparing",
+    "oodpaper.detectors.loading": "oodpaper.methods.loading",
     "oodpaper.detectors": "oodpaper.methods.detectors",
     "oodpaper.metrics.detection": "oodpaper.base.metrics",
     "oodpaper.networks.resnets": "oodpaper.base.networks",

@@ -87,7 +87,9 @@ class Pool:
 
     def summary(self, plan: Plan) -> str:
         slots = self.slots  # workers on one GPU share its time
-        side_by_side = min(len(slots), _cores()) if slots[0].type == "cpu" else len(set(slots))
+        side_by_side = (
+            min(len(slots), usable_cores()) if slots[0].type == "cpu" else len(set(slots))
+        )
         return plan.summary(side_by_side)
 
     def perform(self, plan: Plan, progress: Progress) -> Failures:
@@ -169,7 +171,7 @@ class _Queue:
 def _default_workers(device: torch.device) -> int:
     """With two, one uses the GPU while the other fits detectors on the CPU."""
     if device.type != "cuda":
-        return _cores() if device.type == "cpu" else 2
+        return usable_cores() if device.type == "cpu" else 2
     has_room = torch.cuda.get_device_properties(device).total_memory >= _ROOM_FOR_TWO
     return 2 if has_room and not _is_exclusive(device) else 1
 
@@ -178,6 +180,6 @@ def _is_exclusive(device: torch.device) -> bool:
     return device.type == "cuda" and nvidia.is_exclusive()
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     """Those that this process may use, which a scheduler or `taskset` can limit."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

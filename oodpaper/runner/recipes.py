@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -88,7 +88,8 @@ class Recipe:
 
 
 def check_network(network: object) -> None:
-    if not isinstance(network, AnyNetwork):
+    """A subclass is refused too: its code would be no part of the key."""
+    if type(network) not in get_args(AnyNetwork):
         raise ValueError(f"wrap a network as Model(name, function); got {type(network).__name__}")
 
 

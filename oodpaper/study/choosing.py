@@ -31,6 +31,7 @@ def choose_source(
     committed: Sequence[Committed],
     largest: str | None = None,
     several_seeds: bool = False,
+    least_share: float = 0.0,
 ) -> Choice:
     """The user's `own` runs, or else the first of the committed profiles that answer best.
 
@@ -46,7 +47,8 @@ def choose_source(
 
     if own:
         return Choice(own)
-    if found := [choice for each in committed if (choice := _held(each, question))]:
+    held = (_held(each, question) for each in committed)
+    if found := [choice for choice in held if choice and choice.share >= least_share]:
         return max(found, key=merit)
     names = ", ".join(each.profile.name for each in committed) or "none"
     raise NotCommittedError(
@@ -108,7 +110,7 @@ def open_results(
     chosen = choose_profile(profile, choose_device())
     if source == "committed":
         candidates = committed_profiles() if profile is None else [Committed(chosen)]
-        chosen = choose_source(needing, None, candidates).results.profile
+        chosen = choose_source(needing, None, candidates, least_share=1).results.profile
     chosen = chosen.adjusted(seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
     return Committed(chosen) if source == "committed" else Study(with_precision(chosen))
 

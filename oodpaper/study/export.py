@@ -106,9 +106,11 @@ def _export_network(
 
     if (folder / "run.json").exists():
         old = {path.stem: read_table(path) for path in folder.glob("*.csv")}
+        is_covered = all(old[name].keys() <= tables.get(name, {}).keys() for name in old)
+        leaves_kept = "kept" in target.record(recipe) and "kept" not in run.record()
         if target.record(recipe)["weights"] == weights and not target.is_stale(recipe):
             tables = {name: old.get(name, {}) | table for name, table in tables.items()}
-        elif replace or all(old[name].keys() <= tables.get(name, {}).keys() for name in old):
+        elif replace or (is_covered and not leaves_kept):
             shutil.rmtree(folder)
         else:
             return False

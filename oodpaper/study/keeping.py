@@ -68,7 +68,7 @@ def _sample(study: Study, recipe: Recipe, test_sets: list[str]) -> Chosen:
     run = study.run_of(recipe)
     train = run.images(None)
     numbered = replace(train, images=np.arange(len(train)))
-    share = study.profile.fraction if recipe.regime == "full" else 1
+    share = 0.1 if recipe.regime == "full" else 1
     chosen: Chosen = {
         f"{recipe.dataset}-train": (None, train, numbered.per_class_fraction(share).images)
     }

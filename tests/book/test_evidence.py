@@ -7,7 +7,7 @@ import pytest
 
 import oodpaper as op
 from oodpaper.book import Inquiry
-from oodpaper.study import PROFILES, beyond, paper
+from oodpaper.study import PROFILES, beyond, open_results, paper
 from oodpaper.study.committed import NotCommittedError
 
 
@@ -87,6 +87,12 @@ def test_what_a_profile_does_not_include_comes_from_the_committed_rows(results):
     results("cpu", "demo")
     ours = Inquiry("demo", "runs")(beyond.pretraining, "pretrained")
     assert scale(ours) == ("cpu", [0, 1, 2])
+
+
+def test_opened_results_are_complete_or_refused(results):
+    remove(results("demo") / "demo" / "runs", "temple-*")
+    with pytest.raises(NotCommittedError, match="no seed has its rows"):
+        open_results("demo", "committed")
 
 
 def test_a_setting_that_was_never_committed_is_refused_and_not_left_out(results):

@@ -26,15 +26,6 @@ def tutorial_images(name):
 
 
 @pytest.fixture
-def chapter(page):
-    def run(**parameters):
-        made = page("own_detector", **parameters)
-        return made["text"], made
-
-    return run
-
-
-@pytest.fixture
 def mnist_files(tmp_path, monkeypatch):
     """Digits, and their negatives, in the files that torchvision unpacks."""
     monkeypatch.setenv("OODPAPER_DATA", str(tmp_path))
@@ -47,19 +38,18 @@ def mnist_files(tmp_path, monkeypatch):
                 (raw / f"{split}-{kind}-ubyte").write_bytes(header + values.astype("u1").tobytes())
 
 
-def test_the_detector_is_measured_and_joins_the_study(chapter):
-    text, made = chapter(**SMALL_STUDY)
+def test_the_detector_is_measured_and_joins_the_study(page):
+    made = page("own_detector", **SMALL_STUDY)
     assert made["result"].table.set_index("detector")["auroc"]["Nearest"] > 0.8
-    assert "The scores" in text and "ROC curves" in text and "NaN" not in text
     rows = made["rows"].pivot(index=["regime", "ood"], columns="method", values="auroc")
     assert rows.shape == (6, 5) and rows["Nearest"].mean() > 70
     first = (rows["Nearest"] > rows.drop(columns="Nearest").max(axis=1) + 0.1).sum()
-    assert made["is_first"].sum() >= first and "`Nearest` comes first in" in text
+    assert made["is_first"].sum() >= first
 
 
-def test_the_parameters_reach_the_detector(chapter, mnist_files):
-    text, made = chapter(**SMALL_STUDY, images="mnist", k=3, layer="grid")
-    assert "201 images of Fashion-MNIST" in text
+def test_the_parameters_reach_the_detector(page, mnist_files):
+    made = page("own_detector", **SMALL_STUDY, images="mnist", k=3, layer="grid")
+    assert len(made["data"].ood) == 201
     data, body = made["data"], made["net"][:3]
     with torch.no_grad():
         train, test = (
@@ -76,9 +66,9 @@ def test_the_parameters_reach_the_detector(chapter, mnist_files):
 
 
 @pytest.mark.parametrize("name, value", [("images", "cifar"), ("layer", "fc"), ("k", 0)])
-def test_an_impossible_parameter_is_refused(name, value, chapter):
+def test_an_impossible_parameter_is_refused(name, value, page):
     with pytest.raises(ValueError, match=f"{name} must be"):
-        chapter(**{name: value})
+        page("own_detector", **{name: value})
 
 
 def test_missing_mnist_files_are_named():

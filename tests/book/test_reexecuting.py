@@ -233,8 +233,8 @@ def papermill(tmp_path, *parameters, notebook=ROOT / "notebooks" / "toys.py"):
 def test_plain_papermill_reads_a_list_as_a_list(tmp_path):
     done, output = papermill(tmp_path, "-p", "toy_1_ood", "[-6,-6]", "-p", "draws", "2")
     assert done.returncode == 0, done.stderr
-    # There the confidence does not fail, which breaks the guard on the page's answer.
-    assert "dropped" in {r["kind"] for r in records_in({"toys": nbformat.read(output, 4)})}
+    (claim,) = (r for r in records_in({"toys": nbformat.read(output, 4)}) if r["kind"] == "claim")
+    assert claim["verdict"] != "reproduced"  # there the confidence does not fail
 
 
 def test_plain_papermill_refuses_an_unknown_name(tmp_path):

@@ -194,3 +194,49 @@ def test_misread_features_stop_only_the_detectors_that_read_them(tmp_path):
     assert np.array_equal(op.load_detector(tmp_path / "msp", model).score(images), expected)
     with pytest.raises(ValueError, match="misread the network's features"):
         op.load_detector(tmp_path / "pod", model).score(images)
+
+
+class WithConfidence(torch.nn.Sequential):
+    def forward(self, x):
+        return self[1](features := self[0](x)), self[2](features)
+
+
+@pytest.mark.parametrize("kind", [WithFeatures, WithConfidence])
+def test_a_fit_to_features_that_were_read_rightly_still_scores(tmp_path, kind):
+    net, images = tiny_net(), noise_images(3)
+    model = tiny_model(kind(net[:-1], net[-1], torch.nn.Linear(net[-1].in_features, 1)))
+    (fitted := op.POD().fit(model, labelled_images(30))).save(tmp_path / "pod")
+    as_format_1(tmp_path / "pod")
+    loaded = op.load_detector(tmp_path / "pod", model)
+    assert np.array_equal(loaded.score(images), fitted.score(images))
+
+
+def test_a_misread_threshold_refuses_outputs_too(tmp_path):
+    net, images = tiny_net(), noise_images(60)
+    op.Energy().fit(tiny_model(net)).calibrate(images).save(tmp_path / "energy")
+    as_format_1(tmp_path / "energy")
+    model = tiny_model(WithFeatures(net[:-1], net[-1]))
+    with pytest.raises(ValueError, match="misread the network's logits"):
+        op.load_detector(tmp_path / "energy", model).is_ood(model.outputs(images))
+
+
+def test_a_subclass_of_knn_gets_the_scales_that_format_1_lacks(tmp_path):
+    class Mine(op.KNN):
+        pass
+
+    train = tiny_model().outputs(labelled_images(30))
+    old = Mine().fit(train=train)
+    expected, old.bank = old.score(train), old.bank * old.scales[:, None]
+    del old.scales
+    old.save(tmp_path / "mine")
+    as_format_1(tmp_path / "mine")
+    found = op.load_detector(tmp_path / "mine", None, Mine).score(train)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_format_1_averages_a_layer_in_the_networks_precision(tmp_path):
+    model, images = tiny_model(tiny_net().bfloat16(), layer="5"), noise_images(5)
+    op.MSP().fit(model).save(tmp_path / "msp")
+    as_format_1(tmp_path / "msp")
+    found = op.load_detector(tmp_path / "msp", model).model.outputs(images).features
+    np.testing.assert_array_equal(found, model.outputs(images).features.bfloat16().double())

@@ -47,7 +47,7 @@ def named(claims):
 @named(claims.OF_PRINTED_ROWS)
 def test_the_papers_tables_bear_it_out(claim):
     rows = published("results").merge(published("accuracy"), how="left")
-    assert claim.measured(rows) > claim.threshold
+    assert claim.effect(rows) > claim.threshold
 
 
 @named([*claims.OF_PRINTED_ROWS, claims.BEST_STEP])
@@ -56,7 +56,22 @@ def test_detectors_that_differ_only_by_noise_are_too_close_to_call(claim):
     assert words.count(TOO_CLOSE) >= 5
 
 
-ROTATING = four(*(np.roll([95, 80, 65, 50, 70], n) for n in range(4)))
+PAIRS = np.array([95, 80, 65, 50, 70])
+
+
+@pytest.mark.parametrize(
+    "claim, full, low",
+    [
+        (claims.DATA_SIZE, four(60, 70, 80, 90), four(70, 70.02, 70.04, 70.06)),
+        (claims.NO_SWEEP, four(PAIRS, PAIRS + 0.1, np.roll(PAIRS, 1), np.roll(PAIRS, 2)), None),
+        (claims.NO_BEST, four(PAIRS, PAIRS + 0.1, PAIRS - 20, PAIRS - 30), None),
+    ],
+)
+def test_a_claim_that_is_narrowly_false_in_one_part_is_seldom_reproduced(claim, full, low):
+    assert [word(claim, study(full, low, rng=n)) for n in range(12)].count(REPRODUCED) <= 1
+
+
+ROTATING = four(*(np.roll(PAIRS, n) for n in range(4)))
 FIXED = four(65, 50, 95, 35)
 
 
@@ -84,7 +99,7 @@ def test_a_clear_effect_is_reproduced_and_a_fixed_order_is_not(claim, full, low)
 def test_a_lead_that_one_seed_makes_is_too_close():
     rows = study(four(80, 80, 80, 80), network=0.1, pair=0.1)
     rows.loc[(rows["method"] == "odin") & (rows["seed"] == 0), "auroc"] += 12
-    assert claims.ODIN_LEADS.measured(rows) > 3 and word(claims.ODIN_LEADS, rows) == TOO_CLOSE
+    assert claims.ODIN_LEADS.effect(rows) > 3 and word(claims.ODIN_LEADS, rows) == TOO_CLOSE
 
 
 def test_one_seed_borrows_the_spread_of_the_first_network_that_has_several():

@@ -81,6 +81,13 @@ def test_weights_are_rounded_only_if_no_auroc_moves(clone, tmp_path, monkeypatch
     assert kept.classifier(LOW).net.head.weight.equal(trained) == (precision == "float32")
 
 
+def test_the_rows_of_kept_weights_are_not_replaced_unasked(clone, tmp_path, monkeypatch):
+    monkeypatch.chdir(clone)
+    options = [*OPTIONS, "--experiments", "untuned", "--runs", "runs", "--results", str(tmp_path)]
+    assert main(["export", *options]) == main(["export", "--kept", *options]) == 0
+    assert main(["export", *options]) == 1 and "kept" in Committed(TINY, tmp_path).record(LOW)
+
+
 def test_a_kept_network_is_written_once(clone, monkeypatch):
     monkeypatch.chdir(clone)
     monkeypatch.delattr("oodpaper.cli.study.keep")

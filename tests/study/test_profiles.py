@@ -91,3 +91,11 @@ def test_the_papers_networks_take_real_steps_through_the_study(tmp_path):
         assert run.record()["parameters"] == parameters  # with 1 and 2 outputs, not 10
         model = source_of(run).classifier(torch.device("cpu"))
         assert model(torch.rand(1, 3, 32, 32)).logits.isfinite().all()
+
+
+def test_a_network_whose_code_no_key_would_cover_is_refused():
+    class Mine(type(PROFILES["demo"].network)):
+        pass
+
+    with pytest.raises(ValueError, match="wrap a network as Model.*got Mine"):
+        replace(PROFILES["demo"], network=Mine())
