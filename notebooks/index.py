@@ -28,6 +28,7 @@ from oodpaper.report.claims import DATA_SIZE, NO_BEST
 from oodpaper.report.names import detector_name, network_name, regime_name
 from oodpaper.report.published import published
 from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.verdicts import TOO_CLOSE
 from oodpaper.study import paper
 
 check_parameters(globals())
@@ -53,6 +54,8 @@ def summary(mark, link):
             f"**{main[one.Index]}** Our verdict: {mark(one.verdict)}. {one.text} This is "
             f"[judged on {one.scale}]({link.format(one.page)}). {one.loan}".strip()
         )
+    if (findings["verdict"] == TOO_CLOSE).any():
+        parts.append("*Too close to call* means that chance could explain our result.")
     return "\n\n".join(parts)
 
 

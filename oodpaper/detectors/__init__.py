@@ -8,7 +8,8 @@ from oodpaper.detectors.layered import Gram, LayeredMahalanobis
 from oodpaper.detectors.logits import GEN, Energy, MaxLogit
 from oodpaper.detectors.mahalanobis import Mahalanobis
 from oodpaper.detectors.neighbours import KNN, NNGuide
-from oodpaper.detectors.pairwise import POD, PODFineTuned
+from oodpaper.detectors.pairwise import POD
+from oodpaper.detectors.pairwise import PODFineTuned as PODFineTuned  # for the study alone
 from oodpaper.detectors.shaping import ASH, SCALE, ReAct
 from oodpaper.detectors.softmax import MSP, ODIN
 
@@ -30,7 +31,6 @@ __all__ = [
     "MaxLogit",
     "NNGuide",
     "NormalisedMahalanobis",
-    "PODFineTuned",
     "ReAct",
     "RelativeMahalanobis",
     "ViM",

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from oodpaper.networks.network import Network
 from oodpaper.networks.resnets import BasicBlock, ResNet, conv, conv_norm
+from oodpaper.system.checks import check_count
 
 
 class _PaddedShortcut(nn.Module):
@@ -22,7 +23,12 @@ class _PaddedShortcut(nn.Module):
 class CifarResNet:
     """He et al. (2016), section 4.2: three narrow stages, and shortcuts without weights."""
 
-    depth: int = 20  # 6n + 2
+    depth: int = 20
+
+    def __post_init__(self) -> None:
+        check_count("depth", self.depth, minimum=8)
+        if (self.depth - 2) % 6:
+            raise ValueError(f"depth must be 6n + 2, such as 20 or 56; got {self.depth}")
 
     @property
     def name(self) -> str:
@@ -51,8 +57,14 @@ class _DenseLayer(nn.Sequential):
 class DenseNet:
     """DenseNet-BC of Huang et al. (2017): bottlenecks, and transitions that halve the channels."""
 
-    depth: int = 100  # 6n + 4
+    depth: int = 100
     growth: int = 12  # channels that each layer adds
+
+    def __post_init__(self) -> None:
+        check_count("depth", self.depth, minimum=10)
+        if (self.depth - 4) % 6:
+            raise ValueError(f"depth must be 6n + 4, such as 40 or 100; got {self.depth}")
+        check_count("growth", self.growth)
 
     @property
     def name(self) -> str:

@@ -101,7 +101,7 @@ def test_a_setting_that_was_never_committed_is_refused_and_not_left_out(results)
         Inquiry(None, "committed")(paper.untuned, temperature=7)
     with pytest.raises(NotCommittedError, match="no committed rows"):
         Inquiry("cpu", "committed")
-    with pytest.raises(NotCommittedError, match="pretraining"):
+    with pytest.raises(NotCommittedError, match="no seed has its rows"):
         Inquiry("demo", "committed")(beyond.pretraining)
 
 

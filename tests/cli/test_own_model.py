@@ -24,6 +24,7 @@ import oodpaper as op
 from oodpaper.cli.detector_names import BUILT_IN, detectors_from
 from oodpaper.cli.main import main
 from oodpaper.cli.models import load_model
+from tests.detectors.test_loading import as_format_1
 from tests.tiny_classifier import MEAN, STD, labelled_images, noise_images, tiny_model, tiny_net
 
 OWN_CODE = """
@@ -384,15 +385,6 @@ def test_a_second_comparison_removes_its_own_stale_files_and_no_others(capsys):
     assert files() == before and before["comparison/notes.csv"] == b"mine"
 
 
-def test_a_folder_that_release_1_wrote_is_replaced():
-    Path("comparison").mkdir()
-    Path("comparison/scores.csv").write_text("old")
-    assert compare("--detectors", "msp") == 1
-    Path("comparison/report.html").write_text("<title>OOD detectors on a model</title>")
-    assert compare("--detectors", "msp") == 0
-    assert len(pd.read_csv("comparison/scores.csv")) == 22
-
-
 def test_a_write_that_fails_leaves_the_old_files_whole(monkeypatch, capsys):
     assert compare("--detectors", "msp", "energy", *PROMISE) == 0
     before, room = files(), iter(range(5))
@@ -503,14 +495,11 @@ def test_score_lists_the_broken_images_and_scores_the_rest(capsys):
     np.testing.assert_allclose(rows["score"], detector.score(NOISE[whole]), atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:This detector was saved by an older version")
-def test_score_keeps_the_reading_that_an_old_threshold_rests_on():
-    model = tiny_model(load_model("own.py:pair", None)[0])
-    model.reads_like_release_1 = True
-    op.MaxLogit().fit(model).save("old")
-    assert oodpaper("score", "old", "noise", "--model", "own.py:pair") == 0
-    features = tiny_model().outputs(NOISE).features
-    np.testing.assert_allclose(pd.read_csv("scores.csv")["score"], features.amax(1), atol=1e-5)
+def test_score_refuses_an_old_detector_whose_network_was_misread(capsys):
+    op.MaxLogit().fit(tiny_model(load_model("own.py:pair", None)[0])).save("old")
+    as_format_1(Path("old"))
+    assert oodpaper("score", "old", "noise", "--model", "own.py:pair") == 1
+    assert "misread" in capsys.readouterr().err and not Path("scores.csv").exists()
 
 
 @pytest.mark.parametrize("model", ["net.keras", "own.py:rescaling"])

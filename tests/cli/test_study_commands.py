@@ -9,7 +9,8 @@ import sys
 import pandas as pd
 import pytest
 
-from oodpaper.cli import study_options as commands
+from oodpaper.cli import study as commands
+from oodpaper.cli import study_options
 from oodpaper.cli.main import main
 from oodpaper.training.checkpoints import read_history
 from tests.tiny_study import (
@@ -80,7 +81,8 @@ def test_regimes_choose_the_networks_of_each_command(tmp_path, capsys):
 
 def test_float32_rows_reach_the_tables_of_a_profile_that_lacks_experiments(tmp_path, monkeypatch):
     every = commands.all_experiments
-    monkeypatch.setattr(commands, "all_experiments", lambda p: {"untuned": every(p)["untuned"]})
+    for module in (commands, study_options):
+        monkeypatch.setattr(module, "all_experiments", lambda p: {"untuned": every(p)["untuned"]})
     options = [*SMALL, "--regimes", "low", "--float32", "--runs", tmp_path, "--results", tmp_path]
     assert oodpaper("run", *options) == oodpaper("export", *options) == 0
     (table,) = tmp_path.glob("demo/*.csv")

@@ -9,6 +9,7 @@ import torch
 import oodpaper as op
 from oodpaper.detectors import PODFineTuned
 from oodpaper.detectors.loading import _built_in
+from tests.detectors.test_loading import as_format_1
 from tests.tiny_classifier import (
     MEAN,
     STD,
@@ -107,6 +108,7 @@ def test_a_file_that_notes_no_shape_is_served_at_its_size(tmp_path):
     detector = calibrated(op.KNN(), tiny_model(size=6))
     detector.model_answer = None
     detector.save(tmp_path / "knn")
+    as_format_1(tmp_path / "knn")
     module = op.load_detector(tmp_path / "knn", tiny_net()).as_module()
     np.testing.assert_allclose(module(PIXELS)[1], detector.score(PIXELS), atol=1e-5)
 

@@ -69,7 +69,7 @@ def test_feature_statistics_of_two_known_clouds():
     tests = {"id": torch.tensor([[3.0, 4]]), "ood": torch.tensor([[6.0, 8]])}
     scores = SimpleNamespace(
         training_outputs=train,
-        run=SimpleNamespace(recipe=SimpleNamespace(dataset="id")),
+        recipe=SimpleNamespace(dataset="id"),
         outputs=lambda name: SimpleNamespace(features=tests[name]),
     )
     norms = np.array([4, 2, 10**0.5, 10**0.5] * 2)

@@ -27,6 +27,7 @@ def clone(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         patch.setattr(keeping, "TEST_IMAGES", 100)
+        patch.setattr(keeping, "MOST_MOVED", 100)  # on so few images, one swap moves an AUROC
         tiny_study(root / "runs").rows(untuned([FULL, LOW]))
         assert main(["keep", *OPTIONS, "--runs", "runs", "--workers", "1"]) == 0
     return root
