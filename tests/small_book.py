@@ -73,14 +73,14 @@ display(box("answer", "**No.** It depends."), box("scale", "Small networks."), r
 for verdict in ("reproduced", "too-close", "not-seen", "not-tested"):
     text = f'**[A claim](first.ipynb)** <span class="verdict {verdict}">{verdict}</span> Why.'
     display(box("finding", text), raw=True)
-display(box("claim", text), box("dropped", "Left out."), raw=True)
+display(box("claim", text), box("changed", "Re-executed."), raw=True)
 display(box("source", ":::{dropdown} Source\n```python\nx = 1\n```\n:::"), raw=True)
 
 # %%
 table("Table 10", 40, 14, '<td class="number">88.8<small>&nbsp;±1.0</small></td>')
 table("Table 7", 2, 2, '<td class="number"><strong>88.8</strong></td>')
 table("Regret", 4, 17, '<td class="number shaded" style="--shade: {}">8.8<small>a</small></td>')
-record("dropped", {"text/html": ""}, text="Shown nowhere.")
+record("untrue remark", {"text/html": ""}, text="Shown nowhere.")
 item("Figure 2", "figure")
 item("Table E.3")
 '''

@@ -3,7 +3,7 @@
 from oodpaper.book.evidence import Evidence, Inquiry
 from oodpaper.book.findings import answer, judge
 from oodpaper.book.parameters import check_parameters
-from oodpaper.book.show import say, show_algorithm, show_figure, show_source, show_table
+from oodpaper.book.show import remark, say, show_algorithm, show_figure, show_source, show_table
 
 __all__ = [
     "Evidence",
@@ -11,6 +11,7 @@ __all__ = [
     "answer",
     "check_parameters",
     "judge",
+    "remark",
     "say",
     "show_algorithm",
     "show_figure",

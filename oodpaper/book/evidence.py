@@ -10,11 +10,11 @@ import pandas as pd
 
 from oodpaper.book.show import say
 from oodpaper.datasets.downloads import UnavailableError
-from oodpaper.report.names import dataset_name, detector_name
+from oodpaper.report.names import dataset_name, detector_name, our_network
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.study import PROFILES, Committed, Profile, Results, open_results
 from oodpaper.study.analyses import FoldMetrics
-from oodpaper.study.choosing import Question, choose_source, committed_profiles
+from oodpaper.study.choosing import Question, choose_source, committed_profiles, reference_first
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.experiments import Named
 from oodpaper.system.checks import check_choice
@@ -48,6 +48,25 @@ class Evidence:
                 found[name] = self.results.rows(replace(experiment, analysis=FoldMetrics()))
         return pd.concat(found.values(), ignore_index=True)
 
+    def beside(self) -> dict[str, pd.DataFrame]:
+        """What the paper's own network has finished of the same experiments, by its label.
+
+        It is empty unless these are committed rows of a smaller network on the paper's images.
+        Whole regimes or methods may be lacking.
+        """
+        larger = Committed(PROFILES["paper"])
+        if not (isinstance(self.results, Committed) and self.on_benchmarks and larger.splits()):
+            return {}
+        experiments = self.question(larger.profile).values()
+        rows = pd.concat(
+            [pd.DataFrame(), *map(larger.finished_rows, experiments)], ignore_index=True
+        )
+        if rows.empty or self.results.profile.name == "paper":
+            return {}
+        alike = ["id", "regime", "method", "fraction", "detector"]
+        rows = rows.merge(self.rows.filter(alike).drop_duplicates())
+        return {} if rows.empty else {our_network(rows["network"].iloc[0]): rows}
+
     def other_networks(self) -> Iterator[pd.DataFrame]:
         """Each committed profile's finished rows for the same question, the largest first."""
         for results in committed_profiles():
@@ -70,8 +89,9 @@ class Evidence:
 
     @property
     def label(self) -> str:
-        """For the title of a panel."""
-        return f"Ours ({self.results.profile.name} profile)"
+        """For the title of a panel, or the lines of a table."""
+        first, *others = self.rows["network"].unique()
+        return f"Ours ({self.results.profile.name} profile)" if others else our_network(first)
 
     @property
     def extent(self) -> str:
@@ -130,11 +150,13 @@ class Inquiry:
         *names: str,
         regime: str | None = None,
         several_seeds: bool = False,
+        largest: bool = False,
         **settings: Any,
     ) -> Evidence:
         """The rows of the chapter's experiments, or of those named, in one regime or in both.
 
-        A question about the spread asks for `several_seeds`, and prefers them to a larger profile.
+        Committed rows are the reference profile's if it has them. A claim asks for the `largest`
+        network instead, and a question about the spread for one with `several_seeds`.
         """
 
         def question(profile: Profile, **given: Any) -> Named:
@@ -144,7 +166,8 @@ class Inquiry:
         # Committed rows are chosen at the defaults, so that another setting is refused by name.
         own = self.own if self.own and question(self.own.profile, **settings) else None
         try:
-            chosen = choose_source(question, own, self.committed, self.largest, several_seeds)
+            committed = self.committed if largest else reference_first(self.committed)
+            chosen = choose_source(question, own, committed, self.largest, several_seeds)
             results, ids, methods, _ = chosen
             named = _narrowed(question(results.profile, **settings), ids, methods)
             rows = results.rows_by_name(named)

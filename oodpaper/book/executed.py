@@ -20,6 +20,7 @@ import oodpaper
 from oodpaper.book.notebooks import Notebook, default_workers, execute_all, notebooks_of, save
 from oodpaper.book.pages import outputs_of, record_of, title_of
 from oodpaper.book.parameters import understood
+from oodpaper.book.show import ON_THE_BOOKS_ROWS
 from oodpaper.runner.code_keys import code_key
 from oodpaper.study import PROFILES, Model
 from oodpaper.study.profiles import as_profile
@@ -100,11 +101,12 @@ def execute_book(
         inputs = _inputs(profile, source)
         try:
             os.environ[_READY] = ""
+            os.environ[ON_THE_BOOKS_ROWS] = "1" if given == {"source": "committed"} else ""
             keys = update([n for n in notebooks if not n.is_reader], inputs)
             os.environ[_READY] = str(folder)
             update([n for n in notebooks if n.is_reader], digest([inputs, keys]))
         finally:
-            del os.environ[_READY]
+            del os.environ[_READY], os.environ[ON_THE_BOOKS_ROWS]
         return {n.name: _read(folder, n) for n in notebooks}
 
 

@@ -6,16 +6,19 @@ from math import inf
 import pandas as pd
 
 from oodpaper.book.evidence import WHAT_WAS_RUN, Evidence
-from oodpaper.book.show import Figures, display_text, guarded
+from oodpaper.book.show import display_text, tidied
 from oodpaper.report.names import network_name
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.report.verdicts import CERTAINTY, NOT_TESTED, TOO_CLOSE, Claim, Verdict, decide
 
 
-def answer(text: str, scale: Evidence | str | None, *, when: object, figures: Figures) -> None:
-    """The box that opens a page, guarded as by `say`. Rows of several scales name them in words."""
-    extent = scale.extent if isinstance(scale, Evidence) else scale
-    text = guarded(text, when, figures)
+def answer(text: str, scale: Evidence | str | None) -> None:
+    """The box that opens a page. It states what was measured, in words that are true of any rows.
+
+    Args:
+        scale: The rows' `Evidence`, or words that name them if they are of several scales.
+    """
+    extent, text = scale.extent if isinstance(scale, Evidence) else scale, tidied(text)
     display_text(text, "answer", kind="answer", text=text, scale=extent or "")
     if isinstance(scale, Evidence):
         scale.show()

@@ -6,8 +6,9 @@ An output that another page lists carries a record of itself, which `executed.re
 import base64
 import html
 import io
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from inspect import cleandoc, getsource
 from textwrap import dedent
 from typing import TYPE_CHECKING, Any
@@ -17,15 +18,12 @@ import pandas as pd
 from oodpaper.book.downloads import as_pdf, download_links, link, plain_numbers
 from oodpaper.book.html_tables import as_html
 from oodpaper.report.latex import as_latex
-from oodpaper.report.names import dataset_name, detector_name
-from oodpaper.report.prose import literal
 from oodpaper.report.spreadsheets import as_csv
-from oodpaper.report.tables import as_cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Figures = Mapping[Any, Any] | pd.Series
+ON_THE_BOOKS_ROWS = "_OODPAPER_ON_THE_BOOKS_ROWS"  # as a variable, it reaches the kernels
 Item = dict[str, Any]  # the record of a table, figure or algorithm
 _FORMS = ["Table", "Figure", "Algorithm"]
 _SCREEN_DPI = 110
@@ -33,28 +31,32 @@ _SCREEN_DPI = 110
 _FIGURE_ON_A_NEW_LINE = re.compile(r"(?<=[\w,])\n *(?=\d+[.)](\s|$))")
 
 
-def say(
-    text: str, box: str | None = None, *, when: object = True, figures: Figures | None = None
-) -> None:
-    """Show Markdown as part of the page.
+def say(text: str, box: str | None = None) -> None:
+    """Show Markdown as part of the page. It must be true of any rows.
 
     Args:
         text: Its common indentation is removed. `[Table 8](#table-8)` links to a table or figure.
         box: A class of `book.css`, such as "answer".
-        when: What must be true of the rows for the text to be. If it is not, the page says so,
-        figures: and shows these plain figures in its place.
     """
-    display_text(guarded(text, when, figures), box if when else box or "dropped")
+    display_text(tidied(text), box)
 
 
-def guarded(text: str, when: object, figures: Figures | None) -> str:
-    if when:
-        return _FIGURE_ON_A_NEW_LINE.sub(" ", cleandoc(text))
-    record(kind="dropped", text=cleandoc(text))
-    notice = "*A sentence is left out here: it describes the book's rows, and these differ.*"
-    named = [] if figures is None else [(_name(k), as_cell(v)) for k, v in figures.items()]
-    plain = "; ".join(literal(f"{name}: {value}") for name, value in named)
-    return f"{notice} The plain figures: {plain}." if plain else notice
+def remark(text: str, *, tested: object) -> None:
+    """Show the author's reading of the book's own rows. Any other page leaves it out in silence.
+
+    Args:
+        tested: What must be true of those rows. If it is not, `make test-book` names the remark.
+    """
+    if not os.environ.get(ON_THE_BOOKS_ROWS):
+        return
+    if tested:
+        say(text)
+    else:
+        record(kind="untrue remark", text=cleandoc(text))
+
+
+def tidied(text: str) -> str:
+    return _FIGURE_ON_A_NEW_LINE.sub(" ", cleandoc(text))
 
 
 def show_table(
@@ -174,8 +176,3 @@ def _plain(markdown: str) -> str:
 
 def _slug(title: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
-
-
-def _name(key: Any) -> str:
-    parts = key if isinstance(key, tuple) else (key,)
-    return ", ".join(dataset_name(detector_name(str(part))) for part in parts)

@@ -35,8 +35,9 @@ DATASETS = {
     "near": "Near",  # means over OOD sets
     "far": "Far",
 }
+_THE_PAPERS = "the paper's "
 NETWORKS = {
-    "ResNet-34": "the paper's ResNet-34",
+    "ResNet-34": f"{_THE_PAPERS}ResNet-34",
     "ResNet-34-w16-s2": "a quarter-width ResNet-34",
     "ResNet-10-w16-s2": "a quarter-width ResNet-10",
 }
@@ -54,6 +55,11 @@ def dataset_name(dataset: str) -> str:
 
 def network_name(network: str) -> str:
     return NETWORKS.get(network, network)
+
+
+def our_network(network: str) -> str:
+    """A label that sets our rows apart from the published ones."""
+    return f"Our {network_name(network).removeprefix('a ').removeprefix(_THE_PAPERS)}"
 
 
 def regime_name(regime: str) -> str:

@@ -79,6 +79,13 @@ def _held(committed: Committed, question: Question) -> Choice | None:
     )
 
 
+def reference_first(committed: Sequence[Committed]) -> list[Committed]:
+    """`deep` is the book's reference, until `paper` has the untuned rows of both regimes."""
+    choice = _held(Committed("paper"), paper.untuned)
+    reference = "paper" if choice and choice.share == 1 else "deep"
+    return sorted(committed, key=lambda each: each.profile.name != reference)
+
+
 def committed_profiles(**adjustments: Any) -> list[Committed]:
     """Each that has rows, and any `datasets` that are asked for; the largest first."""
     datasets = set(adjustments.get("datasets") or [])

@@ -24,10 +24,10 @@ def executed():
         return execute_book()
 
 
-def test_no_guard_is_false_on_the_committed_rows(executed):
+def test_every_remark_is_true_on_the_committed_rows(executed):
     records = records_in(executed)
     assert {"answer", "claim", "item"} <= {record["kind"] for record in records}
-    assert [(r["page"], r["text"]) for r in records if r["kind"] == "dropped"] == []
+    assert [(r["page"], r["text"]) for r in records if r["kind"] == "untrue remark"] == []
 
 
 def test_each_claim_has_one_verdict_in_the_whole_book(executed):

@@ -7,8 +7,8 @@ import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
-from oodpaper.book import say, show_table
-from oodpaper.book.show import guarded
+from oodpaper.book import show_table
+from oodpaper.book.show import ON_THE_BOOKS_ROWS, remark, tidied
 from oodpaper.report import tables
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
@@ -70,12 +70,26 @@ def test_a_win_tables_file_has_plain_numbers_under_one_header(shown):
     }
 
 
-def test_a_false_guard_shows_the_plain_figures_as_text(monkeypatch):
+@pytest.mark.parametrize(
+    ("on_the_books_rows", "tested", "text", "kinds"),
+    [
+        ("1", True, "Read.", []),
+        ("1", False, "", ["untrue remark"]),
+        ("", True, "", []),
+        ("", False, "", []),
+    ],
+)
+def test_a_remark_shows_only_on_the_books_own_rows(
+    monkeypatch, on_the_books_rows, tested, text, kinds
+):
     shown = []
-    monkeypatch.setattr("IPython.display.display", lambda bundle, **_: shown.append(bundle))
-    say("Written.", when=False, figures={"<b>mine</b>": -1.25, "svhn": 3})
-    text = BeautifulSoup(shown[-1]["text/html"], "html.parser").text
-    assert "Written" not in text and "<b>mine</b>: −1.2; SVHN: 3" in text
+    monkeypatch.setenv(ON_THE_BOOKS_ROWS, on_the_books_rows)
+    monkeypatch.setattr(
+        "IPython.display.display", lambda bundle, metadata, **_: shown.append((bundle, metadata))
+    )
+    remark("Read.", tested=tested)
+    assert "".join(part for bundle, _ in shown for part in bundle.values()) == text
+    assert [metadata["oodpaper"]["kind"] for _, metadata in shown if metadata] == kinds
 
 
 @pytest.mark.parametrize(
@@ -87,5 +101,5 @@ def test_a_false_guard_shows_the_plain_figures_as_text(monkeypatch):
     ],
 )
 def test_a_figure_that_ends_a_wrapped_sentence_starts_no_list(text, items):
-    html = MarkdownIt().render(guarded(text, True, None))
+    html = MarkdownIt().render(tidied(text))
     assert html.count("<li>") == items
