@@ -25,9 +25,9 @@ from oodpaper.book.findings import badge
 from oodpaper.book.show import record
 from oodpaper.report import figures, standings, style, tables
 from oodpaper.report.claims import DATA_SIZE, NO_BEST
-from oodpaper.report.names import detector_name, network_name, regime_name
+from oodpaper.report.names import detector_name, regime_name
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.report.verdicts import TOO_CLOSE
 from oodpaper.study import paper
 
@@ -59,10 +59,18 @@ def summary(mark, link):
     return "\n\n".join(parts)
 
 
+if not ours.on_benchmarks:
+    say(
+        """
+        **This book shows the machinery on toy images,** so its figures say nothing about the paper. For
+        the book of measured results, run `make book`, which needs no download or training.
+        """,
+        box="changed",
+    )
 say(summary(badge, "{}.ipynb"), box="answer")
 
 printed = standings.of_methods(published("results"), standings.TABLE_1)
-sources = {PUBLISHED: printed, OURS: ours.rows}
+sources = {PUBLISHED: printed, ours.label: ours.rows}
 regimes = ("full", "low")
 figure, panels = figures.panels_by_pair(sources, line_height=0.19)
 for (axis, heights), (name, rows) in zip(panels, sources.items(), strict=True):
@@ -80,8 +88,7 @@ for (axis, heights), (name, rows) in zip(panels, sources.items(), strict=True):
             )
     axis.set_xticks([0, 1], map(regime_name, regimes))
     axis.tick_params(axis="x", length=0, labeltop=True, labelbottom=False, pad=-12)
-    network = ours.rows["network"].iloc[0] if name == OURS else "ResNet-34"
-    axis.set_title(f"{name}: {network_name(network)}", loc="center", size=10)
+    axis.set_title(name, loc="center", size=10)
     axis.set_xlim(-0.5, 1.5)
     axis.spines["bottom"].set_visible(False)
     axis.grid(False)

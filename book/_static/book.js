@@ -5,6 +5,9 @@ function putExactMatchesFirst() {
     .replace(/^(tab|fig|alg)(le|ure|orithm)?/, "$1");
   const search = Search._performSearch;
   Search._performSearch = (query, ...terms) => {
+    // Or the "E" of "Table E.2" would light up every "e" on the page.
+    const lit = localStorage.getItem("sphinx_highlight_terms") ?? "";
+    localStorage.setItem("sphinx_highlight_terms", lit.split(" ").filter(w => w.length > 2).join(" "));
     const exact = EXACT_MATCHES.filter(([names]) => names.map(plain).includes(plain(query)))
       .map(([, result]) => result);
     const others = search(query, ...terms)
@@ -13,14 +16,15 @@ function putExactMatchesFirst() {
   };
 }
 
-// Phones hide their scroll bars, so a frame shows where a table goes on.
+// Phones hide their scroll bars, so a frame shows where a table or an equation goes on.
 function showThatItScrolls(box) {
   const frame = document.createElement("div");
   frame.className = "table-frame";
   box.before(frame);
   frame.append(box);
   const update = () => {
-    const wider = box.scrollWidth - box.clientWidth, taller = box.scrollHeight - box.clientHeight;
+    const wider = box.scrollWidth - box.clientWidth;
+    const taller = box.matches(".table-scroll") ? box.scrollHeight - box.clientHeight : 0;
     const ways = [wider > 1 && "sideways", taller > 1 && "down"].filter(Boolean).join(" and ");
     frame.dataset.hint = ways && `Scroll ${ways} for more`;
     frame.classList.toggle("more-right", wider - box.scrollLeft > 1);
@@ -28,11 +32,14 @@ function showThatItScrolls(box) {
   };
   box.addEventListener("scroll", update, { passive: true });
   const observer = new ResizeObserver(() => requestAnimationFrame(update));
-  for (const node of [box, ...box.children]) observer.observe(node);
+  const watch = () => [box, ...box.children].forEach(node => observer.observe(node));
+  new MutationObserver(watch).observe(box, { childList: true });  // MathJax typesets later
+  watch();
   update();
 }
 
 document.addEventListener("DOMContentLoaded", () => {
   if (window.EXACT_MATCHES) putExactMatchesFirst();
-  document.querySelectorAll(".table-scroll").forEach(showThatItScrolls);
+  const scrolling = ".table-scroll, article div.math, article .pst-scrollable-table-container";
+  document.querySelectorAll(scrolling).forEach(showThatItScrolls);
 });

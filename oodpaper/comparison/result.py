@@ -84,7 +84,7 @@ class Comparison:
 
     @cached_property
     def wins(self) -> pd.DataFrame:
-        """On how many OOD sets the row beats the column: by AUROC, and on a tie by FNR@95."""
+        """On how many OOD sets the row beats the column: by AUROC, and on a tie by `fnr95`."""
         counts = np.zeros((len(self.detectors),) * 2, dtype=int)
         for _, rows in self.table.groupby("ood"):
             area, misses = rows["auroc"].to_numpy(), rows["fnr95"].to_numpy()

@@ -35,7 +35,7 @@ class Model:
         lr: The first learning rate. By default 0.1, or 0.01 from given weights.
         weights: A file of its `state_dict` to start from. The head is made afresh.
         pretrained: Start from timm's weights, which are downloaded.
-        frozen: Train only the head.
+        frozen: Train only the head, with the cross-entropy. It cannot be given a `loss`.
         trained_on: The ID set that `weights` were trained on. Then nothing is trained.
         size: Images are resized to this many pixels, bilinearly.
         mean: Of each channel, for pixels in [0, 1]. By default timm's if `pretrained`, else the

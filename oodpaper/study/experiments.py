@@ -130,7 +130,7 @@ class Experiment:
         networks: Recipes, such as those of `profile.classifiers()`.
         detectors: By the name that the `method` column shows. A list is a grid of settings.
         pairs: `(ID set, OOD set)` names, such as `profile.pairs`.
-        analysis: What to report. By default AUROC, FNR@95 and accuracy.
+        analysis: What to report. By default AUROC, `FNR@95` and accuracy.
     """
 
     networks: Sequence[Recipe]

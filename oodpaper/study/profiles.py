@@ -105,7 +105,7 @@ class Profile:
         checkpoints: The public networks, which are downloaded and not trained.
         detectors: Your own, by name. A list is a grid: its first setting counts as untuned, and its
             best as `<name>_tuned`. The name of a later detector, such as "knn", replaces that one.
-        more_networks: A list of `Model`s, which are measured beside `network`.
+        more_networks: A list of models, each a `Model`, which are measured beside `network`.
         images: Your own sets, which `with_images` adds.
     """
 

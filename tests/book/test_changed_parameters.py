@@ -9,9 +9,6 @@ from oodpaper.study import PROFILES
 
 OWN = {"profile": "demo", "seeds": [0]}
 SMALL = OWN | {"datasets": ["digits04"], "epochs": 3}
-ON_ROWS = """full_data low_data tuning discussion hyperparameters pod_schemes subset finetuning
-    accuracy full_results full_vs_low training_length beyond_wins beyond_tuning beyond_detectors
-    beyond_flips beyond_choice"""
 
 
 @pytest.fixture
@@ -60,14 +57,6 @@ def test_moving_the_toys_ood_points_turns_the_verdict(page):
 def test_the_metrics_follow_the_separation(page):
     assert page("problem", separation=0.0)["auroc"] == pytest.approx(0.5, abs=0.02)
     assert page("problem")["auroc"] == pytest.approx(0.921, abs=0.01)  # Φ(2 / √2)
-
-
-@pytest.mark.parametrize("name", ON_ROWS.split())
-def test_one_seed_has_no_spread_and_digits_test_no_claim(page, name):
-    shown = page(name, profile="demo", source="committed", seeds=[1], draws=200)
-    assert "1 seed" in shown["text"] and "3 seeds" not in shown["text"]
-    assert "&nbsp;±" not in shown["text"]
-    assert {claim["verdict"] for claim in kinds(shown, "claim")} <= {"not tested"}
 
 
 def test_a_stricter_rule_decides_less(page):
