@@ -22,20 +22,20 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from oodpaper.book import (
     Inquiry,
     answer,
     check_parameters,
+    remark,
     say,
     show_figure,
     show_source,
     show_table,
 )
 from oodpaper.report import standings, style, tables, uncertainty
-from oodpaper.report.names import detector_name, match_name, regime_name
-from oodpaper.report.prose import counted, named
+from oodpaper.report.names import REGIMES, detector_name, match_name, regime_name
+from oodpaper.report.prose import counted, listing, literal, named, share
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1, TABLE_2
 from oodpaper.study import beyond
@@ -47,120 +47,114 @@ check_parameters(globals())
 #
 # {cite:t}`tajwar2021` give a pair to whichever detector has the higher mean AUROC, however small
 # the lead. But the lead would change with other test images, and again with a network trained from
-# another seed. A *comparison* is two detectors on one pair in one regime. They read the same
-# network and the same images, so we take their difference first, and only then ask how it varies.
+# another seed. A *comparison* is two detectors on one pair in one regime. Both read the same
+# network and the same images, so we take their difference first, and then ask how it varies.
 #
-# **Images.** The AUROC is a mean of one term per test image {cite:p}`delong1988`. We keep those
-# terms, summed over 20 fixed folds of the images. The spread of a difference over the folds gives
-# $v_\text{images}$, the variance of its mean.
+# **New test images.** The AUROC is a mean of one term per test image {cite:p}`delong1988`. We keep
+# those terms, summed over 20 fixed parts of the images. The spread of a difference over the parts
+# gives $v_\text{images}$, the variance of its mean.
 #
-# **Seeds.** Its spread over $S$ networks gives $v_\text{seeds}$. That rests on very few values, so
-# each part gets its own quantile of Student's $t$, and the interval's half-width is
+# **Retraining.** The spread of the difference over $S$ seeds gives $v_\text{seeds}$. Seeds are few,
+# so each variance gets its own quantile of Student's $t$, and the interval's half-width is
 #
 # $$\sqrt{t_{S-1}^2\,v_\text{seeds} + t_{19}^2\,v_\text{images}}.$$
 #
-# Noise that is in both parts is counted once. A verdict on *these networks* leaves the seeds' part
-# out.
+# Noise that is in both variances is counted once. The test of new images alone leaves out the first
+# term. The test of retraining has both terms, and needs at least two seeds.
 #
 # **Many comparisons.** Among dozens of comparisons, some would pass by luck. All those of one
-# regime are corrected together, by default for the share of false verdicts
-# {cite:p}`benjamini1995`. What passes is a win or a loss. The rest is undecided, which does not
-# mean that the two detectors are equal.
+# regime are corrected together, by default to limit the share of false wins
+# {cite:p}`benjamini1995`. A comparison that passes is *decided*. The rest are *undecided*, which does
+# not mean that the two detectors are equal.
 
 # %% tags=["experiment"]
 rule = uncertainty.Rule(alpha, correction)
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
-ours = ask(beyond.wins, several_seeds=True)
+ours = ask(beyond.wins, "untuned_folds")
+# Asked for alone, a regime brings all the seeds that it has.
+untuned = {regime: ask(beyond.wins, "untuned_folds", regime=regime) for regime in REGIMES}
+tuned = {regime: ask(beyond.wins, regime=regime) for regime in REGIMES}
 show_source(beyond.wins)
 
+
 # %% tags=["show-input"]
-untuned = standings.of_methods(ours["untuned_folds"], TABLE_1)
-rows = standings.best_settings(ours.rows)
-tuned = pd.concat([standings.of_methods(rows, [method]) for method in TABLE_2])
+def compare(by_regime, methods, rule=rule):
+    """`images` and `seeds` are 1 where the first wins, -1 where it loses, 0 where undecided."""
+    parts = []
+    for evidence in by_regime.values():
+        rows = standings.best_settings(evidence.rows)
+        rows = pd.concat(standings.of_methods(rows, [method]) for method in methods)
+        parts.append(uncertainty.comparisons(rows, rule).assign(source=evidence.label))
+    return pd.concat(parts, ignore_index=True)
 
-# `images` and `seeds` are 1 where the first wins, -1 where it loses, and 0 where it is undecided.
-compared = uncertainty.comparisons(untuned, rule)
-strict = uncertainty.comparisons(untuned, replace(rule, correction="holm"))
-decided = (compared[["images", "seeds"]] != 0).mean()
-each_way, each_way_strict = (uncertainty.reversed_match_ups(c, "seeds") for c in (compared, strict))
 
-largest = ask(beyond.wins, "untuned_folds")  # which may have one seed
-untuned_largest = standings.of_methods(largest.rows, TABLE_1)
-on_largest = uncertainty.comparisons(untuned_largest, rule)
-decided_largest = (on_largest["images"] != 0).mean()
-both_ways, both_ways_above = (
-    uncertainty.reversed_match_ups(c, "images") for c in (on_largest, compared)
-)
+def retrained(compared):
+    """The comparisons that have several seeds."""
+    return compared.dropna(subset="seeds_margin")
 
-# Low data is cheaper, so larger networks get their further seeds there first.
-retrained = ask(beyond.wins, "untuned_folds", regime="low", several_seeds=True)
-untuned_low = standings.of_methods(retrained.rows, TABLE_1)
-on_retrained = uncertainty.comparisons(untuned_low, rule)
-low_above = compared[compared["regime"] == "low"]
-lasting, lasting_above = ((c["seeds"] != 0).mean() for c in (on_retrained, low_above))
-lasting_each_way = uncertainty.reversed_match_ups(on_retrained, "seeds")
+
+compared = compare(untuned, TABLE_1)
+repeated = retrained(compared)
+decided = {"images": (compared["images"] != 0).sum(), "seeds": (repeated["seeds"] != 0).sum()}
+
 
 # %% tags=["answer"]
-if largest.network == ours.network:
-    answer(
-        f"""
-        On these networks, most wins ({decided["images"]:.0%}) would outlast new test images. Fewer
-        ({decided["seeds"]:.0%}) can be shown to outlast training the network again.
-        """,
-        ours,
-        when=decided["images"] > 0.5 and decided["images"] > decided["seeds"] > 0,
-        figures=(100 * decided).add_prefix("% decided over "),
-    )
+def extent(by_regime):
+    full, low = (evidence.extent for evidence in by_regime.values())
+    return full if full == low else f"{full}, on the full data; {low}, on low data"
+
+
+if repeated.empty:
+    second_test = "Each network was trained once, so we cannot tell which would outlast retraining."
 else:
-    answer(
-        f"""
-        On our deep networks, {decided_largest:.0%} of the wins would outlast new test images.
-        Retraining is a harder test. On low data, where we have
-        {counted(retrained.seeds, "seed")}, only {lasting:.0%} of the wins can be shown to pass it.
-        """,
-        f"{largest.extent}, with {retrained.seeds} on low data",
-        when=retrained.network == largest.network and lasting < decided_largest,
-        figures={"% decided over images": 100 * decided_largest},
+    regimes = repeated["regime"].unique()
+    where = f"On {regime_name(regimes[0]).lower()}, where we have several trainings, "
+    second_test = (
+        f"{where if len(regimes) == 1 else 'Retraining is the harder test: '}"
+        f"{share(decided['seeds'], len(repeated), 'win')} ({decided['seeds'] / len(repeated):.0%}) "
+        "can be shown to outlast training the network again."
     )
+networks = listing(f"o{literal(label[1:])}" for label in compared["source"].unique())
+answer(
+    f"""
+    The paper counts a win whenever one detector beats another on a pair of datasets, however narrowly.
+    On {networks}, {share(decided["images"], len(compared), "win")}
+    ({decided["images"] / len(compared):.0%}) are wide enough to outlast new test images. {second_test}
+    """,
+    ours if extent(untuned) == ours.extent else extent(untuned),
+)
 kinds = {
-    2: ("Left wins", "#0072B2"),
-    1: ("Left, on these networks", style.tint("#0072B2", 0.4)),
+    2: ("Left wins, even if retrained", "#0072B2"),
+    1: ("Left wins on new images", style.tint("#0072B2", 0.4)),
+    -2: ("Right wins, even if retrained", "#D55E00"),
+    -1: ("Right wins on new images", style.tint("#D55E00", 0.4)),
     0: ("Undecided", "#e4e4e4"),
-    -1: ("Right, on these networks", style.tint("#D55E00", 0.4)),
-    -2: ("Right wins", "#D55E00"),
 }
-kind = (2 * compared["seeds"]).where(compared["seeds"] != 0, compared["images"])
+kind, order = (
+    (2 * compared["seeds"]).where(compared["seeds"] != 0, compared["images"]),
+    [2, 1, 0, -1, -2],
+)
 figure, axes = style.subplots(2, height=5.1, sharex=True)
-for axis, (regime, part) in zip(axes, compared.groupby("regime", sort=False), strict=True):
-    match_ups = list(part.groupby(["first", "second"], sort=False))
+for axis, (regime, evidence) in zip(axes, untuned.items(), strict=True):
+    match_ups = list(standings.in_regime(compared, regime).groupby(["first", "second"], sort=False))
     for y, (_, own) in enumerate(match_ups):
-        counts = [(kind[own.index] == k).sum() for k in kinds]
-        style.stacked_bar(axis, -y, counts, [shade for _, shade in kinds.values()])
+        counts = [(kind[own.index] == k).sum() for k in order]
+        style.stacked_bar(axis, -y, counts, [kinds[k][1] for k in order])
     for side, frame in enumerate([axis, axis.secondary_yaxis("right")]):
         frame.set_yticks(-np.arange(6), [detector_name(sides[side]) for sides, _ in match_ups])
-    axis.set(title=regime_name(regime), xlim=(0, len(own)), xticks=[])
+    title = f"{evidence.label}, {regime_name(regime).lower()}, {counted(evidence.seeds, 'seed')}"
+    axis.set(title=title, xlim=(0, len(own)), xticks=[])
     axis.grid(False)
 style.legend(figure, {label: style.swatch(shade) for label, shade in kinds.values()}, columns=3)
 show_figure(
     figure,
     "The wins of Table 1, with their uncertainty",
     f"""
-    Each bar sets two detectors against each other, and counts the pairs by their verdict. A dark win
-    would outlast new test images and new training seeds; a pale one is shown for these networks
-    only. {"With one seed, no win can be dark." * (ours.seeds == 1)} {rule}. {ours.stamp}
+    Each bar sets two detectors against each other, and counts the pairs. A pale win would outlast new
+    test images, and a dark one retraining too.
+    {"A panel with one seed can have no dark win." * (len(repeated) < len(compared))} {rule}.
     """,
-    csv=untuned,
-)
-
-# %%
-say(
-    f"""
-    On the networks with {counted(ours.seeds, "seed")}, only MSP and ODIN each have a lasting win over the
-    other. Under Holm's stricter correction, which limits the chance of even one false verdict, no
-    two detectors do, and {(strict["seeds"] != 0).mean():.0%} of the wins last.
-    """,
-    when=list(each_way.index[each_way]) == [("msp", "odin")] and not each_way_strict.any(),
-    figures={"two detectors with a lasting win each way": each_way.sum()},
+    csv=compared,
 )
 
 # %% [markdown]
@@ -168,96 +162,71 @@ say(
 
 
 # %% tags=["show-input"]
-def verdict_table(compared, seeds=ours.seeds):
+def show_counts(compared, title, caption):
     def cell(verdicts):
-        counts = {
-            name: (verdicts == v).sum()
-            for name, v in {"wins": 1, "undecided": 0, "losses": -1}.items()
-        }
+        outcomes = {"wins": 1, "undecided": 0, "losses": -1}
+        counts = {name: (verdicts == value).sum() for name, value in outcomes.items()}
         return tables.Cell("–".join(map(str, counts.values())), counts)
 
-    levels = {"images": "These networks"} | ({"seeds": "Any networks"} if seeds > 1 else {})
-    compared = compared.assign(
-        Detectors=list(map(match_name, compared["first"], compared["second"]))
-    )
-    table = compared.groupby(["regime", "Detectors"], sort=False)[list(levels)].agg(cell)
-    return tables.readable(table.sort_index(level=0, sort_remaining=False).rename(columns=levels))
+    lines = compared.assign(Detectors=list(map(match_name, compared["first"], compared["second"])))
+    keys = ["regime", "source", "Detectors"]
+    table = lines.groupby(keys, sort=False)["images"].agg(cell).to_frame("New test images")
+    table["Retraining too"] = retrained(lines).groupby(keys)["seeds"].agg(cell)
+    show_table(tables.readable(table), title, caption, csv=compared)
 
+
+beside = [
+    uncertainty.comparisons(standings.of_methods(rows, TABLE_1), rule).assign(source=label)
+    for evidence in untuned.values()
+    for label, rows in evidence.beside().items()
+]
 
 # %%
-show_table(
-    verdict_table(compared),
+show_counts(
+    pd.concat([compared, *beside]),
     "Table 1 as wins, undecided pairs and losses",
-    f"The first detector's record against the second; compare [Table 1](#table-1). {ours.stamp}",
-    csv=compared,
-)
-compared_tuned = uncertainty.comparisons(tuned, rule)
-show_table(
-    verdict_table(compared_tuned),
-    "Table 2 as wins, undecided pairs and losses",
-    f"""
-    The same for [Table 2](#table-2). Its settings were chosen on these very images, which no
-    interval here allows for; [the next chapter](beyond_tuning.ipynb) does. {ours.stamp}
+    """
+    The first detector's record against the second, under each test; compare [Table 1](#table-1).
+    The test of retraining is not run where there is one seed.
     """,
-    csv=compared_tuned,
 )
-if added := list(ours.results.profile.detectors):  # by a reader's own profile
-    with_own = uncertainty.comparisons(ours["untuned_folds"], rule).query("second in @added")
-    show_table(
-        verdict_table(with_own),
-        "Your own detectors as wins, undecided pairs and losses",
-        f"The same, with the correction made over all match-ups, old and new. {ours.stamp}",
-        csv=with_own,
+each_way = uncertainty.reversed_match_ups(compared, "images")
+say(
+    f"""
+    Four detectors make {len(each_way)} *match-ups* of two. A match-up *goes both ways* if each detector has a
+    decided win over the other, on different pairs or in different regimes. On {networks},
+    {share(each_way.sum(), len(each_way), "match-up")} go both ways under the test of new images.
+    """
+)
+if not repeated.empty:
+    strict = retrained(compare(untuned, TABLE_1, replace(rule, correction="holm")))
+    lasting = uncertainty.reversed_match_ups(repeated, "seeds").sum()
+    say(
+        f"""
+        Under the test of retraining, {lasting or "none"} {"does" if lasting < 2 else "do"}. Holm's correction, which
+        limits the chance of even one false win, lets {share((strict["seeds"] != 0).sum(), len(strict), "win")}
+        pass that test.
+        """
     )
 
 # %% [markdown]
-# ## On larger networks
-#
-# The verdicts above need several seeds. The largest networks that have run in both regimes may have only
-# one, and can then show only which wins would outlast new test images.
+# These counts test each win alone. [The verdict on the paper's claim](full_data.ipynb#counting-wins) takes
+# all pairs together.
 
 # %%
-if largest.network == ours.network:
-    say("Here they are the same networks.")
-else:
-    say(
-        f"""
-        The paper's inconsistency is wider on these:
-        in all {len(both_ways)} match-ups of two detectors, each side has such a win over the other.
-        On the smaller networks, that is so in {both_ways_above.sum()}.
-        """,
-        when=both_ways.all() and not both_ways_above.all(),
-        figures={"match-ups with a win each way": both_ways.sum(), "above": both_ways_above.sum()},
-    )
-    show_table(
-        verdict_table(on_largest, largest.seeds),
-        "Table 1 as wins, undecided pairs and losses, on larger networks",
-        f"Laid out as above. {largest.stamp}",
-        csv=on_largest,
-    )
-
-# %%
-if retrained.seeds > 1 and retrained.network == largest.network != ours.network:
-    say(
-        f"""
-        On low data, these networks have {counted(retrained.seeds, "seed")}, and {lasting:.0%} of the wins
-        can be shown to outlast retraining, against {lasting_above:.0%} on the smaller networks. No two detectors
-        each have such a win over the other. These are counts of single wins. [The verdict on the paper's claim](full_data.ipynb#counting-wins) takes all pairs together.
-        """,
-        when=not lasting_each_way.any(),
-        figures={"% decided over seeds": 100 * lasting},
-    )
-    show_table(
-        verdict_table(on_retrained, retrained.seeds),
-        "Wins that outlast retraining, on larger networks",
-        f"Laid out as above, for low data. {retrained.stamp}",
-        csv=on_retrained,
-    )
-    show_table(
-        tables.metric_table({retrained.label: untuned_low}),
-        "AUROC on low data from seed to seed, on larger networks",
-        f"In percent, as {retrained.spread}. The best of a line is bold. {retrained.stamp}",
-        csv=untuned_low,
+show_counts(
+    compare(tuned, TABLE_2),
+    "Table 2 as wins, undecided pairs and losses",
+    f"""
+    The same for [Table 2](#table-2). The tuned settings were chosen on these very images, which no
+    interval here allows for; [the next chapter](beyond_tuning.ipynb) does. Rows: {extent(tuned)}.
+    """,
+)
+if added := [name for name in ours.results.profile.detectors if name in set(ours.rows["method"])]:
+    show_counts(
+        compare(untuned, [*TABLE_1, *added]).query("second in @added"),
+        "Your own detectors as wins, undecided pairs and losses",
+        f"The same, with the correction made over all match-ups, old and new. {ours.stamp}",
     )
 
 # %% [markdown]
@@ -268,14 +237,15 @@ if retrained.seeds > 1 and retrained.network == largest.network != ours.network:
 # one pair in one regime.
 
 # %% tags=["show-input"]
+four = standings.of_methods(ours.rows, TABLE_1)
 figure, axes = style.subplots(1, 2, height=2.2, sharey=True)
-for axis, (regime, part) in zip(axes, untuned_largest.groupby("regime", sort=False), strict=True):
+for axis, (regime, part) in zip(axes, four.groupby("regime", sort=False), strict=True):
     for method, (rank, low, high) in uncertainty.mean_ranks(part)[::-1].iterrows():
         interval = [[rank - low], [high - rank]]
         axis.errorbar(rank, detector_name(method), xerr=interval, **style.point_style(method))
     axis.set(title=regime_name(regime), xlabel="Mean rank (1 is best)", xticks=[1, 2, 3, 4])
 
-regret = standings.regrets(untuned_largest)
+regret = standings.regrets(four)
 printed = standings.regrets(standings.of_methods(published("results"), TABLE_1))
 printed_worst = printed[printed.index.isin(regret.index)].max().dropna()
 
@@ -284,23 +254,23 @@ show_figure(
     figure,
     "Mean ranks",
     f"""
-    Each detector's mean rank over the pairs, with a 95% interval over
-    {"seeds and images" if largest.seeds > 1 else "images"}. All pairs of one network are redrawn
-    together. Noise pulls every rank towards the middle, so an interval is lopsided, and is widened
-    where it would miss its estimate. It speaks of these pairs, not of others. {largest.stamp}
+    Each detector's mean rank over these pairs, with a 95% interval over
+    {"seeds and test images" if ours.seeds > 1 else "test images"}. Noise pulls every rank towards the middle,
+    so an interval is lopsided, and is widened where it would miss its estimate. {ours.stamp}
     """,
+    csv=four,
 )
 show_table(
-    tables.regret_table(untuned_largest),
+    tables.regret_table(four),
     "Regret of the paper's detectors",
-    f"Over {counted(len(regret), 'case')}, from the lowest worst regret to the highest. {largest.stamp}",
-    csv=untuned_largest,
+    f"Over {counted(len(regret), 'case')}, from the lowest worst regret to the highest. {ours.stamp}",
+    csv=four,
 )
 if not printed_worst.empty:
     say(
         f"""
-        In the published tables, on the same cases, the lowest worst regret is
-        {printed_worst.min():.1f} points, that of {named(printed_worst.idxmin())}.
+        In the published tables, on the same cases, {named(printed_worst.idxmin())} has the lowest worst
+        regret: {printed_worst.min():.1f} points.
         """
     )
 
@@ -308,45 +278,51 @@ if not printed_worst.empty:
 # ## What a few seeds can show
 #
 # A few seeds can show a lead that is several times its own spread. They cannot show that a small
-# lead is real, nor that it is absent: a 95% interval is 4.3 standard errors to each side with three
-# seeds, and 12.7 with two. Seeds also vary only the initial weights, the order of the batches and
-# the augmentation. The low regime's images are the same for all of them.
-
-# %% tags=["show-input"]
-needed = compared[["images_margin", "seeds_margin"]].median()
-with_ten, now = (stats.t.isf(alpha / 2, n - 1) / n**0.5 for n in (10, ours.seeds))
+# lead is real, nor that it is absent: a 95% interval is 12.7 standard errors to each side with two
+# seeds, 4.3 with three and 2.3 with ten. Seeds also vary only the initial weights, the order of the
+# batches and the augmentation. The low regime's images are the same for all of them.
 
 # %%
-say(
-    f"""
-    On the networks with {counted(ours.seeds, "seed")}, the typical comparison needs a lead of {needed["images_margin"]:.1f} points to outlast new test
-    images, and of {needed["seeds_margin"]:.1f} to outlast retraining too. Ten seeds would shrink
-    the seeds' part of the interval to about {with_ten / now:.0%} of its width.
-    """,
-    when=1 < ours.seeds < 10,
-    figures={"seeds": ours.seeds, "lead that outlasts new images": needed["images_margin"]},
-)
+if not repeated.empty:
+    needed = repeated[["images_margin", "seeds_margin"]].median()
+    say(
+        f"""
+        Before the correction, the median comparison with several seeds needs a lead of
+        {needed["images_margin"]:.1f} points to outlast new test images, and of {needed["seeds_margin"]:.1f} to
+        outlast retraining too.
+        """
+    )
+    several = pd.concat(untuned[regime].rows for regime in regimes)
+    show_table(
+        tables.metric_table(
+            {ours.label: standings.of_methods(several, TABLE_1)}, lines=["regime", "id", "ood"]
+        ),
+        "AUROC from seed to seed",
+        f"""
+        In percent, as the mean ± the standard deviation over seeds, on {networks}. The best of a line is bold.
+        """,
+        csv=several,
+    )
 
 # %% [markdown]
 # Nor are the pairs independent trials. All pairs with one ID set share a network, its training
 # images and its ID test images, so one network that suits a detector hands it several wins.
 
 # %% tags=["show-input"]
-auroc = untuned.pivot(index=["regime", "id", "ood", "seed"], columns="method", values="auroc")
+rows = pd.concat(evidence.rows for evidence in untuned.values())
+auroc = rows.pivot(index=["regime", "id", "ood", "seed"], columns="method", values="auroc")
 correlations = []  # over seeds, of one lead on two pairs of one network
 for a, b in combinations(TABLE_1, 2):
     for _, leads in (auroc[a] - auroc[b]).groupby(["regime", "id"]):
         matrix = leads.unstack("ood").corr().to_numpy()
         correlations.extend(matrix[np.triu_indices_from(matrix, 1)])
-shared_luck = pd.Series(correlations).mean()
+shared_luck = pd.Series(correlations, dtype=float).mean()
 
 # %%
-say(
+remark(
     f"""
-    From seed to seed, a lead on one pair of a network has a correlation of {shared_luck:.2f} with the
-    same lead on another. Independent pairs would have about 0. So a clean sweep of our pairs is closer to {counted(untuned["id"].nunique(), "coin toss", "coin tosses")} than to
-    {len(regret) // 2}.
+    From seed to seed, a detector's lead on one pair has an average correlation of {shared_luck:.2f} with its
+    lead on another pair of the same network. Independent pairs would have about 0.
     """,
-    when=shared_luck > 0.5,
-    figures={"correlation (%)": 100 * shared_luck},
+    tested=shared_luck > 0.1,
 )

@@ -13,36 +13,52 @@ source = "runs"  # "runs" computes what your own runs lack; "committed" reads `b
 # %% tags=["remove-cell"]
 import pandas as pd
 
-from oodpaper.book import Inquiry, answer, check_parameters, say, show_table
-from oodpaper.report import standings, tables
-from oodpaper.report.prose import counted, listing, named
+from oodpaper.book import Inquiry, answer, check_parameters, remark, show_figure, show_table
+from oodpaper.report import standings, style, tables
+from oodpaper.report.names import detector_name, network_name
+from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.study import PROFILES, beyond
 
 check_parameters(globals())
 
 # %% [markdown]
+# ## From your network to a flag
+#
 # If you have any images like those that you want to flag, do not take our word:
 # [compare the detectors on them](guide/own_model.md). This page is for when you have none.
 # You can then also [compare on stand-ins](guide/own_model.md#no-ood-images-yet) made from your own images.
 #
+# This code sets up [Combined](beyond_choice.ipynb#avoiding-the-choice), the average of MSP, ODIN, NNGuide
+# and KNN. Any other detector can take its place.
+#
 # ```python
 # import oodpaper as op
 #
-# detector = op.Combined().fit(op.Classifier(net), train_images)
+# # Give the preprocessing that your network was trained with. This is ImageNet's.
+# mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# model = op.Classifier(net, mean, std, size=224, crop=0.875)
+#
+# detector = op.Combined().fit(model, train_images)
+# detector.calibrate(held_out_images, false_alarm=0.05)
+# flags = detector.is_ood(new_images)
 # ```
 #
-# [Combined](beyond_choice.ipynb#avoiding-the-choice) is the average of MSP, ODIN, NNGuide and KNN.
-# We judge
-# every detector by three [measures](problem.ipynb#two-metrics), over all the pairs of datasets that we ran.
+# `calibrate` [sets the threshold](guide/deploying.md#the-threshold) so that at most 5% of ordinary images are
+# flagged, with 95% confidence. It needs ordinary images that no training has seen.
+#
+# ## How we compare the detectors
+#
+# We take three [measures](problem.ipynb#two-metrics) over all the pairs of datasets that we ran, on two
+# kinds of network. The networks that Combined was designed on are left out, since they would flatter it.
 #
 # Mean AUROC
-# : How often an in-distribution (ID) image outscores an out-of-distribution one. Higher is better.
+# : How often an in-distribution (ID) image outscores an out-of-distribution (OOD) one. Higher is better.
 #
 # Worst regret
-# : The most AUROC points by which it ever trails the best of *all* the detectors.
+# : The most AUROC points by which a detector trails the best of *all* the detectors on any pair.
 #
 # FNR@95
-# : The share of ID images that it wrongly flags, when set to catch 95% of the others.
+# : The false alarms: the share of ID images that a detector flags, when set to catch 95% of the OOD ones.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source)
@@ -52,64 +68,76 @@ backbone = ask(beyond.pretraining, "pretrained")
 rows = pd.concat([*found.values(), backbone.rows], ignore_index=True).filter(regex="^(?!fold_)")
 
 cpu = PROFILES["cpu"]
-kind = pd.Series("Deep, from scratch", rows.index)
-kind[rows["network"] == cpu.network.name] = "Shallow, from scratch"
-kind[rows["network"].isin(backbone.rows["network"])] = "Pretrained"
 designed_on = [cpu.network.name, cpu.backbone.name]  # Combined's own, which would flatter it
 rows = rows.query("id != 'cifar10' or seed != 0 or network not in @designed_on")
+is_pretrained = rows["network"].isin(backbone.rows["network"])
+is_shallow = rows["network"] == cpu.network.name
+shallow, deeper = rows[is_shallow], rows[~is_shallow & ~is_pretrained]
+kinds = {"From scratch": shallow if deeper.empty else deeper, "Pretrained": rows[is_pretrained]}
 
-summary, regret, false_alarms = {}, {}, {}
-for name, own in rows.groupby(kind):
-    # The mean over seeds comes first, since some networks have more than others.
-    cases = (
-        own.groupby(["network", "regime", "id", "ood", "method"])[["auroc", "fnr95"]]
-        .mean()
-        .reset_index()
-    )
-    regret[name], false_alarms[name] = standings.regrets(cases), standings.means(cases, "fnr95")
-    columns = {
-        "Mean AUROC": standings.means(cases).mean(),
-        "Worst regret": regret[name].max(),
-        "FNR@95": false_alarms[name].mean(),
-    }
-    summary[name] = pd.DataFrame(columns).sort_values("Worst regret")
-pretrained = summary["Pretrained"]
-scratch = pd.concat([table for name, table in summary.items() if name != "Pretrained"])
-worst_from_scratch = scratch["Worst regret"].groupby(level=0).max().sort_values()
-cost = pd.concat(
-    [t["Mean AUROC"].max() - t["Mean AUROC"] for t in summary.values()], axis=1, keys=summary
-)
-scratch_cost = cost.drop(columns="Pretrained").max(axis=1)
+
+def cases(own):
+    """The mean over seeds comes first, since some networks have more than others."""
+    keys = ["network", "regime", "id", "ood", "method"]
+    return own.groupby(keys)[["auroc", "fnr95"]].mean().reset_index()
+
+
+regret = {kind: standings.regrets(cases(own)) for kind, own in kinds.items()}
+false_alarms = {kind: standings.means(cases(own), "fnr95") for kind, own in kinds.items()}
+mean_auroc = {kind: standings.means(cases(own)).mean() for kind, own in kinds.items()}
+worst = pd.DataFrame({kind: table.max() for kind, table in regret.items()}).dropna()
+worst = worst.loc[worst.max(axis=1).sort_values().index]
 
 # %% tags=["answer"]
+safest = worst.index[0]
+advice = "`op.Combined`, our average of four detectors" if safest == "combined" else named(safest)
 answer(
-    """
-    Try `op.Combined`, our average of four detectors. On networks trained from scratch it is among the
-    best on average, and on a pretrained one it has the mildest worst case. It can still fail badly, so do
-    not use it untested.
+    f"""
+    If you have no out-of-distribution images to test on, start with {advice}: of the
+    {len(worst)} detectors that we compared, it has the mildest worst case. On its worst pair of datasets it trails the
+    best detector by {worst["From scratch"][safest]:.0f} AUROC points on
+    {"shallow" if deeper.empty else "deep"} networks trained from scratch, and by {worst["Pretrained"][safest]:.0f} on a
+    pretrained one. Test it on such images as soon as you have some.
     """,
-    "every profile on the paper's images, public networks, and one frozen backbone",
-    when=scratch_cost["combined"] < 1 and pretrained.index[0] == "combined",
-    figures={
-        "from scratch": named(worst_from_scratch.index[0]),
-        "pretrained": named(pretrained.index[0]),
-    },
+    f"{counted(kinds['From scratch']['network'].nunique(), 'architecture')} trained from scratch, "
+    "and one frozen pretrained network",
+)
+figure, (axis,) = style.subplots(height=1 + 0.22 * len(worst))
+looks = dict(zip(kinds, style.DATASET_LOOKS, strict=False))
+for kind, look in looks.items():
+    axis.plot(worst[kind], worst.index.map(detector_name), linestyle="none", **look)
+axis.set(xlabel="AUROC points behind the best detector, at worst", ylim=(len(worst) - 0.5, -0.5))
+axis.set_xlim(left=0)
+style.legend(figure, looks)
+networks = {
+    kind: literal(listing(map(network_name, own["network"].unique())))
+    for kind, own in kinds.items()
+}
+show_figure(
+    figure,
+    "Each detector's worst case",
+    f"""
+    A safe choice has both marks on the left. From scratch: {networks["From scratch"]}.
+    Pretrained: {networks["Pretrained"]}.
+    """,
+    csv=pd.concat(kinds.values()),
 )
 
 
 # %%
-def show_summary(name):
-    own = rows[kind[rows.index] == name]
+def show_summary(kind):
+    own = kinds[kind]
     fewest, most = own.groupby(["network", "regime", "id"])["seed"].nunique().agg(["min", "max"])
     seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
+    columns = {
+        "Mean AUROC": mean_auroc[kind],
+        "Worst regret": regret[kind].max(),
+        "FNR@95": false_alarms[kind].mean(),
+    }
     show_table(
-        tables.readable(summary[name]),
-        f"Every detector: {name.lower()}",
-        f"""
-        In percent, from the mildest worst regret to the severest. The networks are
-        {listing(own["network"].unique())}, with {seeds} each, and without
-        those that Combined was designed on.
-        """,
+        tables.readable(pd.DataFrame(columns).sort_values("Worst regret")),
+        f"Every detector: {kind.lower()}",
+        f"In percent, from the mildest worst regret to the severest. On {networks[kind]}, with {seeds}.",
         csv=own,
     )
 
@@ -118,68 +146,63 @@ def show_summary(name):
 # ## A network trained from scratch
 
 # %%
-mildest = worst_from_scratch.index[0]
-say(
+show_summary("From scratch")
+others = mean_auroc["From scratch"].drop("combined")
+remark(
     f"""
-    Shallow or deep, Combined is within a point of the highest mean AUROC, but on one pair it is
-    {worst_from_scratch["combined"]:.0f} points behind. Over both tables together, {named(mildest)} has the mildest worst case, and
-    that caution costs it up to {scratch_cost[mildest]:.0f} points on average.
+    On average the choice matters little among the leaders. Combined's mean AUROC is
+    {mean_auroc["From scratch"]["combined"]:.1f}, and that of the best single detector, {named(others.idxmax())},
+    is {others.max():.1f}.
     """,
-    when=scratch_cost["combined"] < 1 < scratch_cost[mildest],
-    figures=worst_from_scratch.head(3),
+    tested=abs(mean_auroc["From scratch"]["combined"] - others.max()) < 2,
 )
-for name in summary:
-    if name != "Pretrained":
-        show_summary(name)
 
 # %% [markdown]
 # ## A pretrained network
 
 # %%
-best = pretrained["Mean AUROC"].idxmax()
-say(
-    f"""
-    Combined's worst regret is {pretrained["Worst regret"]["combined"]:.0f} points, and that of any single
-    detector at least {int(pretrained["Worst regret"].drop("combined").min())}. Here too there is a price.
-    {named(best)} has {cost["Pretrained"]["combined"]:.1f} points more mean AUROC, and
-    {pretrained["FNR@95"]["combined"] - pretrained["FNR@95"][best]:.0f} points fewer false alarms.
-    """,
-    when=pretrained.index[0] == "combined" != best
-    and pretrained["FNR@95"]["combined"] > pretrained["FNR@95"][best],
-    figures=pretrained["Worst regret"].head(3),
-)
 show_summary("Pretrained")
+alarms = false_alarms["Pretrained"][["combined", "vim"]]
+is_svhn = alarms.index.get_level_values("id") == "svhn"
+on_svhn, on_cifar = alarms[is_svhn].mean(), alarms[~is_svhn].mean()
+behind = regret["Pretrained"]["combined"][is_svhn].max()
+remark(
+    f"""
+    **Combined fails where the pretrained network does not suit the images.** With SVHN's house numbers as
+    ID, Combined falls up to {behind:.0f} points behind, and its FNR@95 is {on_svhn["combined"]:.0f}% against ViM's
+    {on_svhn["vim"]:.0f}%. That is the source of ViM's better FNR@95 in the table: with the CIFAR sets as ID,
+    Combined has {on_cifar["combined"]:.0f}% and ViM {on_cifar["vim"]:.0f}%.
+    """,
+    tested=on_svhn["vim"] < on_svhn["combined"] and on_cifar["vim"] > on_cifar["combined"] - 1,
+)
 
 # %% [markdown]
 # ## The limits of this advice
+#
+# **The advice has [hindsight](what_was_run.ipynb#departures-and-hindsight):** it comes from these very test
+# results. [The ladder of networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) measures Combined
+# against the goal that we had set beforehand.
+#
+# **One pretrained network was tried,** and it was frozen. A fine-tuned network may behave like either
+# kind. All our images are 32 px.
 
 # %%
-by_id = regret["Pretrained"]["combined"].groupby("id").max()
-say(
+on_shallow = standings.regrets(cases(shallow)).max() if len(shallow) else worst["From scratch"]
+remark(
     f"""
-    - **Combined fails where the backbone does not suit the images.** With SVHN's house numbers as ID,
-      it falls {by_id.max():.0f} points behind the best detector.
+    **The safest choice depends on the network.** On our shallow quarter-width ResNet-10, which the tables leave
+    out, Combined trails by up to {on_shallow["combined"]:.0f} points, and
+    {counted((on_shallow < on_shallow["combined"]).sum(), "detector")} have a milder worst case.
     """,
-    when=by_id.idxmax() == "svhn" and by_id.max() > 5,
-    figures=by_id,
+    tested=(on_shallow < on_shallow["combined"]).sum() > 1,
 )
-missed = pd.concat(
-    {name: own["combined"].groupby("id").mean() for name, own in false_alarms.items()}
-)
-on_cifar = missed[missed.index.get_level_values("id").str.startswith("cifar")]
-say(
+by_id = pd.concat(own["combined"].groupby("id").mean() for own in false_alarms.values())
+flagged = by_id.filter(like="cifar")
+remark(
     f"""
-    - **It raises many false alarms.** Set to catch 95% of the unknown images, it also flags
-      {on_cifar.min():.0f}% to {on_cifar.max():.0f}% of the ordinary CIFAR images, depending on the
-      ID set and the network.
+    **Catching most OOD images costs many false alarms.** Set to catch 95% of them, Combined also flags
+    {flagged.min():.0f}% to {flagged.max():.0f}% of the ordinary CIFAR images, depending on the ID set and the kind of
+    network. Calibrated to 5% false alarms, it lets many OOD images through.
     """,
-    when=on_cifar.min() > 20,
-    figures=missed,
+    tested=flagged.min() > 20,
 )
-
-# %% [markdown]
-# - **This advice has [hindsight](what_was_run.ipynb#departures-and-hindsight):** it comes from these
-#   very test results. On [deeper networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours),
-#   Combined misses the goal that we had set for it.
-# - **One backbone was tried,** and it was frozen. A fine-tuned network may behave like either kind.
-# - **All images are 32 px,** and the order of the detectors [changes with the network](beyond_scale.ipynb).
