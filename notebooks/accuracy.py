@@ -16,10 +16,22 @@ epochs = None  # the length of training; by default the profile's
 references = 20  # M, the number of reference images per class
 
 # %% tags=["remove-cell"]
-from oodpaper.book import Inquiry, check_parameters, judge, say, show_source, show_table
-from oodpaper.report import claims, tables
+import pandas as pd
+
+from oodpaper.book import (
+    Inquiry,
+    check_parameters,
+    judge,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
+from oodpaper.report import claims, style, tables
+from oodpaper.report.names import dataset_name, network_name, regime_name
+from oodpaper.report.prose import counted, listing, literal, share
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import paper
 
 check_parameters(globals())
@@ -41,65 +53,102 @@ check_parameters(globals())
 # \operatorname{Pred}_{POD+FT}(x) = \arg\min_i S_{POD+FT}^i(x) \tag{21}
 # $$
 #
-# We read the paper's "about as well" as never a full point lower.
+# We read "about as well" as less than one point behind the softmax, for every ID set in both regimes.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
-ours = ask(paper.finetuning, "untuned", "finetuned", references=references)
+ours = ask(paper.untuned, largest=True, references=references)
+finetuned = ask(paper.finetuning, "finetuned", references=references)  # it may have fewer seeds
 show_source(paper.finetuning)
 
+
 # %% tags=["show-input"]
-# Accuracy does not depend on the OOD set.
-rows = ours.rows.dropna(subset="accuracy").drop_duplicates(["recipe", "method"])
-printed = published("accuracy")
-sources = {PUBLISHED: printed, OURS: rows[["regime", "id", "seed", "method", "accuracy"]]}
+def accuracies(rows):
+    """Once for each network, since they do not depend on the OOD set."""
+    rows = rows.dropna(subset="accuracy").drop_duplicates(["recipe", "method"])
+    return rows[["network", "regime", "id", "seed", "method", "accuracy"]]
 
 
-def accuracy_gaps(rows, method="pod"):
+def accuracy_gaps(rows, method):
     """For each ID set and regime, the method's accuracy minus the softmax's."""
-    accuracy = rows.pivot_table("accuracy", ["id", "regime"], "method")
+    accuracy = rows.pivot_table("accuracy", ["id", "regime"], "method", sort=False)
     return accuracy[method] - accuracy["msp"]
 
 
-pod, printed_pod = (accuracy_gaps(r, "pod") for r in (rows, printed))
-tuned, printed_tuned = (accuracy_gaps(r, "pod_ft") for r in (rows, printed))
+measured = {name: accuracies(r) for name, r in ({ours.label: ours.rows} | ours.beside()).items()}
+sources = {PUBLISHED: published("accuracy")} | measured
+gaps = {name: accuracy_gaps(rows, "pod") for name, rows in sources.items()}
+
 
 # %% tags=["answer"]
+def at_worst(gap):
+    return f"{abs(gap.min()):.1f} points {'behind' if gap.min() < 0 else 'ahead'}"
+
+
+def in_words(name):
+    gap, network = gaps[name], literal(network_name(measured[name]["network"].iloc[0]))
+    dataset, regime = gap.idxmin()
+    return f"""On {network}, POD loses less than a point in
+    {share((gap > -claims.NEGLIGIBLE).sum(), len(gap), "case")} that we ran. At worst it is
+    {at_worst(gap)}, on {dataset_name(dataset)} with {regime} data."""
+
+
 judge(
     claims.ACCURACY,
     ours,
-    paper=f"POD is at most {-printed_pod.min():.1f} points less accurate than the softmax.",
-    ours=f"""Where POD does worst, its accuracy is {abs(pod.min()):.1f} points
-    {"below" if pod.min() < 0 else "above"} the softmax's.""",
+    paper=f"""POD can classify an image by naming the nearest class. Over {len(gaps[PUBLISHED])} cases, each an ID
+    set with full or low data, its accuracy is at worst {at_worst(gaps[PUBLISHED])} the softmax's.""",
+    ours=" ".join(map(in_words, measured)),
     box="answer",
 )
-show_table(
-    tables.metric_table(sources, "accuracy", lines=["id", "regime"], decimals=2),
-    "Table G",
+cases = pd.concat(gaps, axis=1, sort=False)
+figure, (axis,) = style.subplots(height=1.3 + 0.4 * len(cases))
+looks = dict(zip(cases, style.DATASET_LOOKS, strict=False))
+for n, (name, look) in enumerate(looks.items()):
+    heights = [y + 0.2 * (n - (len(looks) - 1) / 2) for y in range(len(cases))]
+    axis.plot(cases[name], heights, ls="none", **look)
+axis.axvline(0, color=style.GREY, linewidth=1)
+axis.axvline(-claims.NEGLIGIBLE, color=style.GREY, linewidth=1, linestyle="--")
+axis.set_yticks(
+    range(len(cases)), [f"{dataset_name(d)}, {regime_name(r).lower()}" for d, r in cases.index]
+)
+axis.set(xlabel="POD's accuracy less the softmax's (points)", ylim=(len(cases) - 0.5, -0.5))
+style.legend(figure, looks)
+seeds_beside = " ".join(
+    f"{literal(name)} has {counted(rows['seed'].nunique(), 'seed')}."
+    for name, rows in ours.beside().items()
+)
+show_figure(
+    figure,
+    "What classifying by POD costs",
     f"""
-    Accuracy (%) on the ID test set. Ours is {ours.spread}. The best of each line is in bold.
-    {ours.stamp}
+    The difference in accuracy on the ID test set, as a mean over seeds. Left of the dashed line, POD
+    loses more than a point. {ours.stamp} {seeds_beside}
     """,
     csv=tables.tidy_sources(sources),
 )
 
 # %%
-low = ask(paper.untuned, regime="low", references=references)
-if low.network != ours.network:
-    on_larger = accuracy_gaps(low.rows)
-    say(
-        f"""
-        Larger networks have run on low data. There POD is at most
-        {-on_larger.min():.1f} points behind the softmax. {low.stamp}
-        """,
-        when=on_larger.min() < 0,
-        figures=on_larger,
-    )
-say(
+for name, rows in (finetuned.beside() | {finetuned.label: finetuned.rows}).items():
+    sources[name] = pd.concat([sources.get(name), accuracies(rows)])
+show_table(
+    tables.metric_table(sources, "accuracy", lines=["id", "regime"], decimals=2),
+    "Table G",
     f"""
-    Fine-tuning on pairs can cost more. POD+FT is up to {-printed_tuned.min():.1f} points behind the
-    softmax in the paper, and up to {-tuned.min():.1f} in our runs.
+    Accuracy (%) on the ID test set; the MSP column is the softmax's. The best of each line is in bold.
+    Our figures are {ours.spread}. {ours.stamp} POD+FT has {counted(finetuned.seeds, "seed")}.
+    {seeds_beside}
     """,
-    when=tuned.min() < min(pod.min(), 0),
-    figures=tuned,
+    csv=tables.tidy_sources(sources),
 )
+worst = [
+    f"{at_worst(accuracy_gaps(rows, 'pod_ft'))} "
+    + (
+        "in the paper"
+        if name == PUBLISHED
+        else f"on {literal(network_name(rows['network'].iloc[0]))}"
+    )
+    for name, rows in sources.items()
+    if {"msp", "pod_ft"} <= set(rows["method"])
+]
+say(f"Compared with the softmax, [POD+FT](finetuning.ipynb) is at worst {listing(worst)}.")

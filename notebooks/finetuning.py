@@ -29,7 +29,7 @@ from oodpaper.book import (
 from oodpaper.report import claims, figures, standings, tables
 from oodpaper.report.names import dataset_name
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import paper
 from oodpaper.training.finetuning import PairClassification
 
@@ -38,9 +38,9 @@ check_parameters(globals())
 # %% [markdown]
 # ## Learning the distance
 #
-# POD measures distances between features that were never trained for it. The paper's Appendix F
-# trains them: it replaces the classifier's last layer by one that looks at two images, and gives
-# the logit that they belong to *different* classes.
+# POD measures distances between features that were trained to classify, and not to be compared. The
+# paper's Appendix F trains them for comparing too. It replaces the classifier's last layer by one that
+# looks at two images, and gives the logit that they belong to *different* classes.
 #
 # $$
 # \operatorname{Pairwise}(x_1, x_2) = b + \sum_{k=1}^d w_k \big(h(x_1)_k - h(x_2)_k\big)^2 \tag{16}
@@ -93,18 +93,24 @@ printed_record, record = (
 )
 
 # %% tags=["answer"]
+median = -claims.FINETUNING.effect(ours.rows)
 judge(
     claims.FINETUNING,
     ours,
-    paper=f"""Over the pairs in both regimes, POD+FT beats POD {printed_record["wins"]} times out of
-    {printed_record["pairs"]}.""",
-    ours=f"POD+FT beats POD {record['wins']} times out of {record['pairs']}.",
+    paper=f"""POD+FT is POD on a network that was further trained to tell whether two images share a class.
+    It beats plain POD in {printed_record["wins"]} of {printed_record["pairs"]} cases, where a case is one ID
+    set against one OOD set, on full or on low data.""",
+    ours=f"""POD+FT beats POD in {record["wins"]} of {record["pairs"]} cases. In the median case its AUROC is
+    {abs(median):.1f} points {"higher" if median > 0 else "lower"}.""",
     box="answer",
 )
 show_figure(
     figures.dots(gains, "gain", "AUROC points over POD"),
     "What fine-tuning adds",
-    f"POD+FT's AUROC less POD's, so a mark below zero is a loss. Ours is {ours.spread}. {ours.stamp}",
+    f"""
+    POD+FT's AUROC less POD's, so a mark left of zero is a loss. Only the seeds that both detectors have
+    are used. Our marks are {ours.spread}. {ours.stamp}
+    """,
     csv=tables.tidy_sources(
         {name: standings.of_methods(r, ["pod", "pod_ft"]) for name, r in both.items()}
     ),
@@ -113,19 +119,20 @@ show_figure(
 # %% [markdown]
 # ## Which scheme?
 #
-# Eq. 18 is the [scheme](pod_schemes.ipynb) (average, average), where plain POD uses (min, average).
-# The paper chose it from this table of OOD test results.
+# A [scheme](pod_schemes.ipynb) is a way to combine the distances into one score. Eq. 18 averages over
+# the classes, which is the scheme (average, average). Plain POD takes the nearest class: (min, average).
+# The paper chose POD+FT's scheme from Table 7, and so with OOD test results in view.
 
 # %%
 printed = standings.with_schemes(published("pod_schemes").query("table == '7'"))
 three = printed["method"].unique()
 full = standings.with_schemes(standings.in_regime(schemes["finetuned_schemes"], "full"))
-sources = {PUBLISHED: printed, OURS: standings.of_methods(full, three)}
+sources = {PUBLISHED: printed, schemes.label: standings.of_methods(full, three)}
 show_table(
     tables.metric_table(sources),
     "Table 7",
     f"""
-    POD+FT's AUROC (%) on the full data under three schemes. Ours is {schemes.spread}. The best of
+    POD+FT's AUROC (%) on the full data under three schemes. Our figures are {schemes.spread}. The best of
     each line is in bold. {schemes.stamp}
     """,
     csv=tables.tidy_sources(sources),
@@ -134,58 +141,39 @@ show_table(
 # %% [markdown]
 # ## The training, or the scheme?
 #
-# POD+FT thus differs from POD in two ways at once. The paper does not separate them, so here are
-# both detectors under each scheme. Read down a column for the effect of fine-tuning, and along a
+# POD+FT differs from POD in two ways at once: its training and its scheme. The paper does not separate
+# them, so here are both detectors under each scheme. Read down a column for the effect of fine-tuning, and along a
 # line for that of the scheme.
 
-
 # %% tags=["show-input"]
-def effects(rows):
-    """The two steps from POD to POD+FT, in AUROC points: its scheme first, then its training."""
-    mean = rows.groupby(["method", "g_cls", "g_ex"])["auroc"].mean()
-    between = mean["pod", "average", "average"]
-    return between - mean["pod", "min", "average"], mean["pod_ft", "average", "average"] - between
-
-
 rows = schemes.rows.assign(scheme=standings.with_schemes(schemes.rows)["method"])
 rows = rows[rows["scheme"].isin(three)]
 by_seed = rows.groupby(["regime", "method", "scheme", "seed"], sort=False)["auroc"].mean()
-from_scheme, from_training = effects(rows)
+mean = rows.groupby(["method", "scheme"])["auroc"].mean()
+plain, rescored = mean["pod", "(min, average)"], mean["pod", "(average, average)"]
+finetuned = mean["pod_ft", "(average, average)"]
 
 # %%
 show_table(
     tables.metric_table(
-        {OURS: by_seed.reset_index()}, lines=["regime", "method"], columns="scheme"
+        {schemes.label: by_seed.reset_index()}, lines=["regime", "method"], columns="scheme"
     ),
     "POD and POD+FT under the same schemes",
     f"""
-    Mean AUROC (%) over the OOD sets, with {dataset_name(rows["id"].iloc[0])} as ID. Ours only,
+    Mean AUROC (%) over the OOD sets, with {dataset_name(rows["id"].iloc[0])} as ID. The figures are
     {schemes.spread}. The best of each line is in bold. {schemes.stamp}
     """,
     csv=rows,
 )
 say(
     f"""
-    Here the gain is the training's. Over both regimes, plain POD loses {-from_scheme:.1f} points by
-    taking POD+FT's scheme, and fine-tuning then adds {from_training:.1f}.
-    """,
-    when=0 < -from_scheme < from_training,
-    figures={"from the scheme": from_scheme, "from fine-tuning": from_training},
+    Averaged over both regimes of this table, plain POD scores {plain:.1f}. Giving it POD+FT's scheme,
+    with no fine-tuning, makes that {rescored:.1f}. Fine-tuning as well makes it {finetuned:.1f}.
+    """
 )
-if schemes.results.profile.name in ("paper", "deep"):
-    shallow = ask.by_profile(paper.finetuning, "schemes", "finetuned_schemes")["cpu"]
-    from_scheme, from_training = effects(shallow)
-    say(
-        f"""
-        On the shallow networks of the `cpu` profile, it is the other way round. There the scheme
-        alone gains {from_scheme:.1f} points, and fine-tuning adds nothing.
-        """,
-        when=from_training <= 0 < from_scheme,
-        figures={"from the scheme": from_scheme, "from fine-tuning": from_training},
-    )
 
 # %% [markdown]
-# To explain its own result, the paper suggests that a network which is free to change all its
-# features fits the pair task at the cost of other uses, as has been seen with self-supervised tasks
-# {cite:p}`kolesnikov2019`. Neither it nor we test that. [Table G](#table-g) shows what fine-tuning
-# does to the accuracy of classification.
+# The paper suggests a reason for the loss that it reports. A network that is free to change all its
+# features may fit the pair task at the cost of other uses, as has been seen with self-supervised tasks
+# {cite:p}`kolesnikov2019`. Neither the paper nor this book tests that explanation.
+# [Table G](#table-g) shows what fine-tuning does to the accuracy of classification.

@@ -15,103 +15,216 @@ fraction = None  # the low regime's share of each class's training images; by de
 epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
-from itertools import takewhile
+from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 
-from oodpaper.book import Inquiry, answer, check_parameters, show_figure, show_source, show_table
+from oodpaper.book import (
+    Inquiry,
+    answer,
+    check_parameters,
+    remark,
+    show_figure,
+    show_source,
+    show_table,
+)
 from oodpaper.report import standings, style, tables
-from oodpaper.report.names import regime_name
-from oodpaper.report.prose import counted
+from oodpaper.report.names import network_name
+from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED
-from oodpaper.study import PROFILES, paper
+from oodpaper.report.tables import PUBLISHED
+from oodpaper.study import paper
+from oodpaper.study.committed import NotCommittedError
 
 check_parameters(globals())
 
 # %% [markdown]
-# These are the figures behind every win count: seven methods on each pair, in both regimes (the
-# paper's Appendix H). The tuned methods have seen the OOD test images.
+# Tables 8 and 9, of the paper's Appendix H, hold the figures behind every win count: seven methods on
+# each pair, in both regimes. A *tuned* method has had its settings chosen on the very OOD test images
+# that it is scored on. Each method is shown over all the seeds that it has, so POD+FT, which needs
+# networks of its own, is asked for separately.
 
 # %% tags=["experiment"]
+regimes = ("full", "low")
+
+
+def rows_by_network(ask):
+    """The best setting of each method, under the label of its network."""
+    found = {}
+    for regime in regimes:
+        for part in (
+            ask(paper.tuning, regime=regime),
+            ask(paper.full_results, "finetuned", regime=regime),
+        ):
+            for label, rows in (part.beside() | {part.label: part.rows}).items():
+                found[label] = pd.concat([found.get(label), standings.best_settings(rows)])
+    return found
+
+
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
-ours = {regime: ask(paper.full_results, regime=regime) for regime in ("full", "low")}
-rows = {regime: standings.best_settings(found.rows) for regime, found in ours.items()}
-printed = published("results")
-larger = ask.by_profile(paper.full_results)  # a larger profile may have finished some of the lines
+ours = ask(paper.tuning)
+printed, measured = published("results"), rows_by_network(ask)
 show_source(paper.full_results)
 
+
 # %% tags=["show-input"]
-overall = ask(paper.full_results)  # both regimes at one scale
-measured = standings.means(standings.best_settings(overall.rows)).stack()
-both = pd.DataFrame({"published": standings.means(printed).stack(), "ours": measured}).dropna()
-shortfall = (both["published"] - both["ours"]).groupby("method").mean()
+def means(rows):
+    return rows.groupby(["regime", "id", "ood", "method"], sort=False)[["auroc", "fnr95"]].mean()
 
-figure, axes = style.subplots(1, 2, height=4.3, sharex=True, sharey=True)
-for axis, regime in zip(axes, ours, strict=True):
-    for method, points in both.query("regime == @regime").groupby("method"):
-        axis.plot(points["published"], points["ours"], ls="none", ms=5, **style.point_style(method))
-    axis.axline((75, 75), slope=1, color=style.GREY, linewidth=1)
-    axis.set(title=regime_name(regime), xlabel="Published AUROC (%)")
-axes[0].set_ylabel(f"{overall.label}: AUROC (%)")
-style.detector_legend(figure, printed["method"].unique())
 
-# %% tags=["answer"]
-furthest = shortfall.nlargest(2)
-answer(
-    f"""
-    Our AUROC is below the published one for every method, by {shortfall.mean():.1f} points on
-    average. Mahalanobis is the furthest, tuned or not, at about {furthest.mean():.0f}.
-    """,
-    overall,
-    when=(shortfall > 0).all() and set(furthest.index) == {"mahalanobis", "mahalanobis_tuned"},
-    figures={"figures that both have": len(both), **shortfall},
-)
-if not both.empty:
-    show_figure(
-        figure,
-        "Published against measured",
-        f"Each mark is one method on one pair. On the line, the two agree. {overall.stamp}",
-    )
+def differences(rows, standard):
+    """In AUROC points, for each method, pair and regime that both have."""
+    return (means(rows) - means(standard))["auroc"].dropna()
+
+
+gaps = {label: differences(rows, printed) for label, rows in measured.items()}
+gaps = {label: gap for label, gap in gaps.items() if not gap.empty}
+
+reference = {}  # the book's own rows, for a reader who has run the study
+if ask.own and gaps:
+    with suppress(NotCommittedError):
+        reference = rows_by_network(Inquiry(None, "committed"))
 
 
 # %%
+def network_of(rows):
+    return literal(network_name(rows["network"].iloc[0]))
+
+
+def seeds_of(rows):
+    """Such as "3 seeds (1 for POD+FT)"."""
+    by_id = (
+        rows.groupby(["method", "id"], sort=False)["seed"].nunique().groupby("method", sort=False)
+    )
+    most = by_id.max()
+    fewer = [f"{n} for {named(own.index)}" for n, own in most.groupby(most) if n < most.max()]
+    text = ("up to " if (by_id.min() < most).any() else "") + counted(most.max(), "seed")
+    return f"{text} ({'; '.join(fewer)})" if fewer else text
+
+
+def extent_of(rows):
+    seeds = (f"{seeds_of(own)} on {regime} data" for regime, own in rows.groupby("regime"))
+    return f"{network_of(rows)}, with {listing(seeds)}"
+
+
+def nearness(gap):
+    count, side = max(((gap < 0).sum(), "lower"), ((gap > 0).sum(), "higher"))
+    return f"{gap.abs().mean():.1f} points on average, and {count} of the {len(gap)} are {side}"
+
+
+extent = "; and on ".join(map(extent_of, measured.values()))
+
+# %% tags=["answer"]
+whose, sentences = "your" if ask.own else "our", []
+for label, gap in gaps.items():
+    only = gap.index.unique("regime")
+    where = network_of(measured[label]) + (f", with {only[0]} data only" if len(only) == 1 else "")
+    sentences.append(
+        f"On {where}, {whose} AUROCs differ from the published ones by {nearness(gap)}."
+    )
+for rows in reference.values():
+    if not (gap := differences(measured[ours.label], rows)).empty:
+        sentences.append(
+            f"Your AUROCs differ from the book's own runs of {network_of(rows)} by {nearness(gap)}."
+        )
+if ours.label in gaps:
+    by_method = gaps[ours.label].abs().groupby("method").mean()
+    sentences.append(
+        f"The method furthest from its published figures is {named(by_method.idxmax())}, by "
+        f"{by_method.max():.1f} points" + f" on {network_of(ours.rows)}" * (len(gaps) > 1) + "."
+    )
+else:
+    by_method = means(measured[ours.label])["auroc"].groupby("method").mean()
+    sentences.append(
+        f"These runs share no pair of datasets with the paper, so they cannot be compared with its "
+        f"figures. Their mean AUROC ranges from {by_method.min():.1f} for {named(by_method.idxmin())} "
+        f"to {by_method.max():.1f} for {named(by_method.idxmax())}."
+    )
+answer(" ".join(sentences), extent)
+
+if gaps:
+    figure, axes = style.subplots(1, len(gaps), height=4.3, sharex=True, sharey=True)
+    for axis, (label, gap) in zip(axes, gaps.items(), strict=True):
+        theirs = means(printed)["auroc"][gap.index]
+        for method, x in theirs.groupby("method"):
+            axis.plot(x, x + gap[x.index], ls="none", ms=5, **style.point_style(method))
+        axis.axline((75, 75), slope=1, color=style.GREY, linewidth=1)
+        axis.set(title=label, xlabel="Published AUROC (%)")
+    axes[0].set_ylabel("Measured AUROC (%)")
+    style.detector_legend(figure, printed["method"].unique())
+    show_figure(
+        figure,
+        "Published against measured",
+        """
+        Each mark is one method on one pair, in one regime. On the line, the measured AUROC equals the
+        published one; below it, the measured one is lower.
+        """,
+        csv=tables.tidy_sources({PUBLISHED: printed} | measured),
+    )
+remark(
+    """
+    The two panels differ in more than the network's width. The narrower network also trains for fewer
+    epochs, and has run more of the methods and regimes. Both panels use [stand-ins for some test sets](what_was_run.ipynb#images).
+    """,
+    tested=len(gaps) == 2,
+)
+
+
+# %%
+def auroc_table(sources):
+    """With the winner of each line in bold, by the paper's rule for a tie."""
+    wins = {}
+    for name, rows in sources.items():
+        mean = standings.as_printed(means(rows)).droplevel("regime")
+        merit = standings.spread_out(mean["auroc"] - mean["fnr95"] / 10_000, "method")
+        wins[name] = merit.eq(merit.max(axis=1), axis=0)
+    table = tables.metric_table(sources, bold=None)
+    bold = table.map(lambda cell: replace(tables.as_cell(cell), best=True))
+    return table.mask(tables.side_by_side(wins).eq(True), bold)
+
+
+def behind_the_best(rows):
+    auroc = standings.spread_out(means(rows)["auroc"].droplevel("regime"), "method").dropna(axis=1)
+    return auroc.rsub(auroc.max(axis=1), axis=0).round(6)
+
+
 def show_regime(regime, number):
-    shown = ours[regime].results.profile.name
-    sources = {PUBLISHED: standings.in_regime(printed, regime)}
-    spread, stamp = ours[regime].spread, ours[regime].stamp
-    for name, own in takewhile(lambda each: each[0] != shown, larger.items()):
-        own = standings.in_regime(own, regime)
-        if shown in PROFILES and ours[regime].on_benchmarks and not own.empty:
-            sources[name] = standings.best_settings(own)
-            most = own["seed"].nunique()
-            stamp += f""" Lines marked `{name}` are what that profile has finished, with
-        {own["network"].iloc[0]} and {"up to " * (most > 1)}{counted(most, "seed")}."""
-    sources[OURS] = rows[regime]
+    found = {label: standings.in_regime(rows, regime) for label, rows in measured.items()}
+    found = {label: rows for label, rows in found.items() if not rows.empty}
+    sources = {PUBLISHED: standings.in_regime(printed, regime)} | found
     csv = tables.tidy_sources(sources)
+    seeds = {label: f"{literal(label)} has {seeds_of(rows)}." for label, rows in found.items()}
+    note = f"""Published figures are means of three runs. {" ".join(seeds.values())} A cell with several
+        seeds gives their mean and standard deviation."""
     show_table(
-        tables.metric_table(sources),
+        auroc_table(sources),
         f"Table {number}",
         f"""
-        AUROC (%) of every method on {regime} data. Higher is better, and the best of each line is
-        in bold. Published figures are means of three runs, and ours are {spread}. {stamp}
+        AUROC (%) of every method on {regime} data. Higher is better. The best of each line is in bold,
+        and the lower FNR@95 breaks a tie. {note}
         """,
         csv,
     )
     show_table(
         tables.metric_table(sources, "fnr95", bold="lowest"),
         f"Table {number}, continued",
-        f"FNR@95 (%) on {regime} data. Lower is better. Ours is {spread}. {stamp}",
+        f"""
+        FNR@95 (%) on {regime} data: the share of ID images that are flagged when 95% of the OOD images
+        are. The lowest of each line is the best, and in bold. {note}
+        """,
         csv,
     )
-    behind = {
-        name: standings.regrets(sources[name]).droplevel("regime") for name in (PUBLISHED, OURS)
-    }
+    fullest = max(found, key=lambda label: len(means(found[label])))
+    compared = {name: sources[name] for name in (PUBLISHED, fullest)}
     show_table(
-        tables.regret_map(behind),
+        tables.regret_map({name: behind_the_best(rows) for name, rows in compared.items()}),
         f"Behind the best, on {regime} data",
-        f"The AUROC points by which each method trails the best of its line. Darker is worse. {ours[regime].stamp}",
-        csv,
+        f"""
+        The AUROC points by which each method trails the best of its line in Table {number}. Darker is
+        worse. {seeds[fullest]}
+        """,
+        tables.tidy_sources(compared),
     )
 
 
@@ -133,12 +246,13 @@ show_regime("low", 9)
 # OpenOOD {cite:p}`yang2022` reports two means for each ID set. *Near* OOD sets show the same kind
 # of thing as the ID set, and *far* ones something else. For CIFAR-10 and CIFAR-100 it counts the other
 # CIFAR and TinyImageNet as near, and SVHN as far. We add STL-10 to the near sets, and CelebA and LSUN to
-# the far ones. All of SVHN's OOD sets are far. Our sets are not OpenOOD's, so neither are our means.
+# the far ones. All of SVHN's OOD sets are far. Our sets are not OpenOOD's, so these means cannot be
+# compared with its leaderboard.
 
 # %% tags=["show-input"]
-near = overall.results.profile.near_pairs
-at_best = standings.best_settings(overall.rows)
-by_source = {PUBLISHED: printed.merge(at_best[["id", "ood"]].drop_duplicates()), OURS: at_best}
+near = ours.results.profile.near_pairs
+shared = printed.merge(ours.rows[["id", "ood"]].drop_duplicates())
+by_source = {PUBLISHED: shared} | measured
 grouped = {name: standings.near_and_far(r, near) for name, r in by_source.items() if not r.empty}
 
 # %%
@@ -148,13 +262,13 @@ show_table(
     "Near and far means",
     f"""
     Mean AUROC (%) over the near OOD sets, and over the far ones. The published figures are limited to the
-    pairs that we have. Ours is {overall.spread}. {overall.stamp}
+    pairs that we have. The measured ones rest on {extent}.
     """,
     tables.tidy_sources(grouped),
 )
-if overall.results.profile.more_networks:  # of a reader's own profile
+if ours.results.profile.more_networks:  # of a reader's own profile
     every = ask(paper.own_study)
-    grouped = {OURS: standings.near_and_far(standings.best_settings(every.rows), near)}
+    grouped = {every.label: standings.near_and_far(standings.best_settings(every.rows), near)}
     show_table(
         tables.metric_table(grouped, lines=lines).rename_axis(index={"network": "Network"}),
         "Near and far means on every network",

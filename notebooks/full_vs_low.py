@@ -19,27 +19,36 @@ from itertools import combinations
 
 import pandas as pd
 
-from oodpaper.book import Inquiry, answer, check_parameters, show_figure, show_source, show_table
+from oodpaper.book import (
+    Inquiry,
+    answer,
+    check_parameters,
+    say,
+    show_figure,
+    show_source,
+    show_table,
+)
 from oodpaper.report import standings, style, tables
 from oodpaper.report.names import detector_name, match_name
+from oodpaper.report.prose import share
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1, TABLE_2
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import paper
 
 check_parameters(globals())
 
 # %% [markdown]
-# A *match-up* is two detectors, and its leader is the one that wins more pairs. The paper's
-# Appendix I follows each of the six from the full data to the low. The published bars are recounted
-# from [Table 8](#table-8) and [Table 9](#table-9), so a few [differ by
-# one](errata.ipynb#the-win-counts) from the printed counts. [Table 1](#table-1) and
-# [Table 2](#table-2) give the spread of our counts over seeds.
+# The paper's Appendix I draws [Table 1](#table-1) and [Table 2](#table-2) as bars, so that each
+# match-up can be followed from the full data to the low. We recount its bars from the AUROCs in
+# [Table 8](#table-8) and [Table 9](#table-9), by the same rule as our own. A few therefore [differ by
+# one](errata.ipynb#the-win-counts) from the counts that the paper prints.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
 ours = ask(paper.tuning)
-sources = {PUBLISHED: published("results"), OURS: standings.best_settings(ours.rows)}
+recounted = f"{PUBLISHED}, recounted"
+sources = {recounted: published("results"), ours.label: standings.best_settings(ours.rows)}
 show_source(paper.tuning)
 
 # %% tags=["show-input"]
@@ -52,9 +61,10 @@ flips = pd.Series(
 )
 
 
+# %%
 def win_bars(methods):
     figure, axes = style.subplots(1, 2, height=5.2, sharey=True)
-    for axis, title, rows in zip(axes, [PUBLISHED, ours.label], sources.values(), strict=True):
+    for axis, (title, rows) in zip(axes, sources.items(), strict=True):
         counts, labels = standings.count_wins(rows, methods), {}
         flipped = list(map(set, standings.reversals(counts)))
         for n, (a, b) in enumerate(combinations(methods, 2)):
@@ -67,7 +77,8 @@ def win_bars(methods):
                 labels[y] = f"{match_name(a, b) if regime == 'full' else ''}  {regime}"
             if {a, b} in flipped:
                 axis.text(1.03 * pairs, y - 0.5, "flips", va="center", weight="bold", size=9.5)
-        axis.set(title=title, xlim=(0, 1.19 * pairs), ylim=(y + 0.7, -0.7))
+        axis.set_title(title, size=10)
+        axis.set(xlim=(0, 1.19 * pairs), ylim=(y + 0.7, -0.7))
         axis.set_xticks([pairs / 2], [f"half of the {pairs} pairs"])
         axis.set_yticks(list(labels), [text.replace(" (tuned)", "") for text in labels.values()])
         axis.grid(False)
@@ -76,45 +87,60 @@ def win_bars(methods):
     return figure
 
 
+def rows_of(methods):
+    return tables.tidy_sources(
+        {name: standings.of_methods(r, methods) for name, r in sources.items()}
+    )
+
+
 # %% tags=["answer"]
 answer(
     f"""
-    In the paper, less data changes the leader in {flips[PUBLISHED, "untuned"]} of the 6 match-ups
-    between untuned detectors. In our runs it changes the leader in {flips[OURS, "untuned"] or "none"} of them.
-    [The low-data chapter](low_data.ipynb) allows for noise, and gives the verdict.
+    Four detectors make six head-to-head *match-ups*, each led by the detector that wins on more pairs of
+    datasets. Without tuning, going from full to low data changes the leader in
+    {share(flips[recounted, "untuned"], 6, "match-up")} in the paper, and in
+    {flips[ours.label, "untuned"] or "none"} of them in our runs. These counts make no allowance for
+    noise; [the low-data chapter](low_data.ipynb) does, and gives the verdict.
     """,
     ours,
-    when=True,
-    figures=flips,
 )
-
-# %% [markdown]
-# ## Without OOD samples
-
-# %%
 show_figure(
     win_bars(TABLE_1),
     "Figure 4",
     f"""
-    Each bar shares out the pairs between two untuned detectors. A match-up flips if its two bars
-    have different leaders. {ours.stamp}
+    Each bar shares out the pairs between two untuned detectors. A match-up *flips* if its two bars
+    have different leaders. The published bars are recounted from Tables 8 and 9. {ours.stamp}
     """,
+    csv=rows_of(TABLE_1),
 )
 
 # %% [markdown]
-# ## With OOD samples
+# ## With tuning
 
 # %%
+say(
+    f"""
+    With ODIN and Mahalanobis tuned on each pair's OOD images, the leader changes in
+    {share(flips[recounted, "tuned"], 6, "match-up")} in the paper, and in
+    {flips[ours.label, "tuned"] or "none"} of them in our runs. [The chapter on tuning](tuning.ipynb)
+    has the verdict.
+    """
+)
 show_figure(
     win_bars(TABLE_2),
     "Figure 5",
-    f"As Figure 4, with ODIN and Mahalanobis [tuned](tuning.ipynb) on each pair. {ours.stamp}",
+    f"""
+    As Figure 4, with ODIN and Mahalanobis tuned on each pair. The published bars are recounted from
+    Tables 8 and 9. {ours.stamp}
+    """,
+    csv=rows_of(TABLE_2),
 )
 
 # %% [markdown]
 # ## Pair by pair
 #
-# A leader can keep its lead while single pairs change sides, in both directions.
+# A match-up can keep its leader while single pairs change sides, since changes in opposite directions
+# cancel. This table counts every pair that changes.
 
 # %% tags=["show-input"]
 changed = {}
@@ -122,7 +148,7 @@ for name, rows in sources.items():
     auroc = standings.as_printed(standings.means(standings.of_methods(rows, TABLE_1)))
     for a, b in combinations(TABLE_1, 2):
         lead = (auroc[a] - auroc[b]).unstack("regime")
-        changed[f"{name}, of {len(lead)}", match_name(a, b)] = (
+        changed[f"{name}, of {len(lead)} pairs", match_name(a, b)] = (
             lead["full"] * lead["low"] < 0
         ).sum()
 
@@ -134,5 +160,5 @@ show_table(
     The pairs on which one untuned detector has the higher AUROC on the full data, and the other on
     the low. {ours.stamp}
     """,
-    csv=tables.tidy_sources(sources),
+    csv=rows_of(TABLE_1),
 )

@@ -30,9 +30,9 @@ from oodpaper.book import (
 )
 from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import pair_name
-from oodpaper.report.prose import listing
+from oodpaper.report.prose import listing, share
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED, Cell
+from oodpaper.report.tables import PUBLISHED, Cell
 from oodpaper.study import paper
 
 check_parameters(globals())
@@ -40,9 +40,13 @@ check_parameters(globals())
 # %% [markdown]
 # ## The grid
 #
-# The grid is that of {cite:t}`lee2018`. With no OOD images to tune on, the paper takes a high
-# temperature, since raising it further changes little. No such argument picks a step, and a wrong
-# one can leave ODIN behind MSP, so the untuned step is 0.
+# ODIN divides the logits by a *temperature* $T$. ODIN and Mahalanobis can both nudge the image by an
+# *input step* $\varepsilon$ before they score it. To *tune* them is to try every setting of a grid,
+# that of {cite:t}`lee2018`, and keep the one with the highest AUROC on a pair's test images.
+#
+# With no OOD images to tune on, the paper takes a high temperature, since raising it further changes
+# little. No such argument picks a step, and a wrong one can leave ODIN behind MSP, so the untuned
+# step is 0.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
@@ -70,7 +74,7 @@ show_table(
 )
 
 # %% [markdown]
-# In the study, $\varepsilon$ has the units of the authors' code, so that our best settings can be
+# In this book, $\varepsilon$ has the units of the authors' code, so that our best settings can be
 # compared with theirs: a step in $[0, 1]$ pixels is $\varepsilon$ times the channel's standard
 # deviation over its mean, about half of $\varepsilon$ on the benchmarks
 # ([why](errata.ipynb#the-code-and-the-text)). On your own model, `op.ODIN(epsilon=...)` is a plain
@@ -78,8 +82,9 @@ show_table(
 #
 # ## The best settings
 #
-# The paper lists those of its last run, and warns that another run may choose others. Where we have
-# several seeds, a cell also says how many of them would choose our setting on their own.
+# The paper lists the best settings of its last run, and warns that another run may choose others.
+# We choose by the mean AUROC over seeds. Where there are several seeds, a cell also says how many of
+# them would choose the same setting on their own.
 
 
 # %% tags=["show-input"]
@@ -98,7 +103,7 @@ def setting_table(grid, printed, symbols):
     if ours.seeds > 1:
         alone = [chosen(standings.best_settings(rows)) for _, rows in grid.groupby("seed")]
         best["seeds that choose it"] = sum(own.eq(best).all(axis=1) for own in alone)
-    both = {PUBLISHED: chosen(printed), OURS: best}
+    both = {PUBLISHED: chosen(printed), ours.label: best}
     return tables.side_by_side(
         {name: standings.spread_out(t.apply(cell, axis=1), "regime") for name, t in both.items()}
     )
@@ -119,10 +124,10 @@ show_table(
 )
 
 # %% [markdown]
-# ## Does a step carry over?
+# ## What does the wrong step cost?
 #
-# The paper follows one pair, CIFAR-100 against SVHN, along the step $\varepsilon$. We do the same at
-# the highest temperature, and ask what each regime loses by taking the other's best step.
+# The paper follows one pair, CIFAR-100 against SVHN, along the step $\varepsilon$. We plot the same
+# curves at the highest temperature, and measure what each regime loses by taking the other's best step.
 
 # %% tags=["show-input"]
 study, hottest = ours.results.profile, odin["temperature"].max()
@@ -137,14 +142,17 @@ cost = {
 }
 
 
-def along_steps(panels):
+# %%
+def placed(rows, steps):
     """The steps of the grid are set out evenly."""
+    return rows.assign(place=rows["epsilon"].map(steps.index))
+
+
+def along_steps(panels):
     steps, entries = list(by_step.index), {}
     figure, axes = style.subplots(1, len(panels), height=3.9)
     for axis, (title, rows) in zip(axes, panels.items(), strict=True):
-        entries |= figures.curves(
-            axis, rows.assign(place=rows["epsilon"].map(steps.index)), "place"
-        )
+        entries |= figures.curves(axis, placed(rows, steps), "place")
         axis.set_xticks(range(len(steps)), map("{:g}".format, steps), rotation=90)
         axis.set(title=title, xlabel="Input step ε", ylabel="AUROC (%)")
     style.legend(figure, entries)
@@ -158,15 +166,37 @@ def step_changes(best):
     return steps["full"] != steps["low"]
 
 
-changes, printed_changes = map(
-    step_changes, (standings.best_settings(odin), published("odin_tuned"))
-)
+tuned = {
+    PUBLISHED: published("odin_tuned").assign(method="odin_tuned"),
+    ours.label: standings.best_settings(odin),
+}
+printed_changes, changes = map(step_changes, tuned.values())
+gain = claims.BEST_STEP.effect(ours.rows)
+at_stake = f"""On the median pair, giving each regime its own step gains {gain:.1f} points of AUROC over
+    the best shared step, both regimes' gains added together."""
 judge(
     claims.BEST_STEP,
     ours,
-    paper=f"The best step differs between the regimes on {printed_changes.sum()} of the 16 pairs.",
-    ours=f"ODIN's best step differs between the regimes on {changes.sum()} of the {len(changes)} pairs.",
+    paper=f"""ODIN nudges each image by a small *input step* before scoring it. The step with the highest
+    AUROC differs between full and low data on {share(printed_changes.sum(), len(printed_changes), "pair")}.""",
+    ours=f"""The best step differs on {share(changes.sum(), len(changes), "pair")}.
+    {at_stake if pd.notna(gain) else ""}""",
     box="answer",
+)
+steps = sorted(pd.concat(tuned.values())["epsilon"].unique())
+figure = figures.dots(
+    {name: placed(rows, steps) for name, rows in tuned.items()}, "place", "Best input step ε"
+)
+for axis in figure.axes:
+    axis.set_xticks(range(len(steps)), map("{:g}".format, steps), rotation=90)
+show_figure(
+    figure,
+    "The best step in each regime",
+    f"""
+    ODIN's best input step on each pair. Where a line's two marks stand apart, the step changes with the
+    amount of training data. {ours.stamp}
+    """,
+    csv=tables.tidy_sources(tuned),
 )
 
 # %%
@@ -176,24 +206,32 @@ show_figure(
     along_steps({f"{pair_name(*pair)}, T = {hottest:g}": pd.concat([on_pair, level])}),
     "Figure 3",
     f"""
-    ODIN's AUROC against its input step, with MSP as a level line. Ours only, {ours.spread}. The
-    paper prints no values, and reports that the best step of either regime does very poorly in the
-    other. {ours.stamp}
+    ODIN's AUROC against its input step, with MSP as a level line. The curves are {ours.spread}. The
+    paper's own plot prints no values, so it is not redrawn. {ours.stamp}
     """,
+    csv=pd.concat([on_pair, msp]),
 )
+costs = f"""the best step is {best["full"]:g} on the full data and {best["low"]:g} on low data. Swapping
+    them costs {cost["full"]:z.1f} points of AUROC on the full data, and {cost["low"]:z.1f} on low data"""
+same = f"both regimes do best with the same step, {best['full']:g}, so a swap costs nothing"
 say(
     f"""
-    We do not see that. On this pair, both regimes do best with the same step, {best["full"]:g}.
-    """,
-    when=best["full"] == best["low"],
-    figures=cost,
+    In the paper's plot, the best step of either regime does badly in the other. In our runs on
+    {pair_name(*pair)}, {same if best["full"] == best["low"] else costs}.
+    """
 )
 
+# %% [markdown]
+# ## One step for every pair
+#
+# Without OOD images, a step cannot be chosen for each pair. These curves show what a single step,
+# shared by all pairs, would give.
+
 # %%
+panels = {f"ODIN, T = {hottest:g}": hot, "Mahalanobis": mahalanobis.assign(method="mahalanobis")}
 show_figure(
-    along_steps(
-        {f"ODIN, T = {hottest:g}": hot, "Mahalanobis": mahalanobis.assign(method="mahalanobis")}
-    ),
-    "One step for every pair",
-    f"The mean AUROC over all pairs if they had to share a step. Ours only, {ours.spread}. {ours.stamp}",
+    along_steps(panels),
+    "Mean AUROC at each step",
+    f"AUROC against the input step, averaged over all pairs. The curves are {ours.spread}. {ours.stamp}",
+    csv=pd.concat(panels.values()),
 )

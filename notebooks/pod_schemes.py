@@ -22,7 +22,6 @@ from oodpaper.book import (
     Inquiry,
     check_parameters,
     judge,
-    say,
     show_figure,
     show_source,
     show_table,
@@ -30,10 +29,10 @@ from oodpaper.book import (
 )
 from oodpaper.book.toys import ToyDetectors, toy_2
 from oodpaper.report import claims, figures, standings, style, tables
-from oodpaper.report.names import dataset_name
-from oodpaper.report.prose import counted, listing
+from oodpaper.report.names import dataset_name, network_name
+from oodpaper.report.prose import counted, listing, literal
 from oodpaper.report.published import published
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.report.verdicts import Claim
 from oodpaper.study import paper
 
@@ -42,9 +41,9 @@ check_parameters(globals())
 # %% [markdown]
 # ## A family of scores
 #
-# POD has $C \times M$ distances for each image, and must make one number of them. The paper's
-# Appendix E does so in two steps. A function $g_{ex}$ combines the distances to one class's
-# examples, and $g_{cls}$ combines the classes:
+# POD compares an image with $M$ *references*, or training images, from each of the $C$ classes. A
+# *scheme* makes one score of those $C \times M$ distances, in two steps (the paper's Appendix E). A
+# function $g_{ex}$ combines the distances to one class's references, and $g_{cls}$ combines the classes:
 #
 # $$
 # \operatorname{dist}(x, z_{ij}) = \lVert h(x) - h(z_{ij}) \rVert_2^2, \tag{13}
@@ -60,7 +59,7 @@ check_parameters(globals())
 #
 # | $(g_{cls}, g_{ex})$ | Measures the distance to | Its weak point |
 # |---|---|---|
-# | (min, min) | the nearest example | one stray example vouches for all around it |
+# | (min, min) | the nearest reference | one stray reference vouches for all around it |
 # | (min, average) | the nearest class as a whole; this is POD | it takes each class for a ball |
 # | (average, average) | the centre of all the data | the centre may lie between the classes |
 #
@@ -70,6 +69,9 @@ check_parameters(globals())
 # published figure needs the other sign.
 #
 # ## On Toy 2
+#
+# [Toy 2](toys.ipynb) has a few stray training points close to its OOD points. It tests whether a
+# scheme is misled by them.
 
 # %% tags=["show-input"]
 three = ["(min, average)", "(average, average)", "(min, min)"]
@@ -80,7 +82,8 @@ on_toy = standings.of_methods(toys.auroc_rows({2: toy_2}, draws), three)
 show_figure(
     toys.toy_figure(toy, {scheme: scheme for scheme in three}),
     "Three schemes on Toy 2",
-    "Darker is more in-distribution. Every training point is a reference; the draw is seed 0's.",
+    "Our draw of the toy, from seed 0. Darker is more in-distribution. Every training point is a reference.",
+    csv=on_toy[on_toy["seed"] == 0],
 )
 show_table(
     toys.spread_table(on_toy, {2: toy}, seed=0).droplevel(0),
@@ -92,22 +95,52 @@ show_table(
 # %% [markdown]
 # ## On images
 #
-# The paper bases POD's scheme on the toy and on this table, and so on OOD test results. It notes
-# that the best scheme itself changes from pair to pair.
+# The paper chose POD's scheme from the toy and from Table E.3, and so with OOD test results in view.
+# It notes that the best scheme itself changes from pair to pair.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
 settings = {"references": references, "reference_counts": reference_counts}
 ours = ask(paper.pod_schemes, "schemes", regime="low", **settings)
+largest = ask(paper.pod_schemes, "schemes", regime="low", largest=True, **settings)
 show_source(paper.pod_schemes)
 
 # %% tags=["show-input"]
-sources = {
-    PUBLISHED: standings.with_schemes(published("pod_schemes").query("table == 'E.3'")),
-    OURS: standings.of_methods(standings.with_schemes(ours.rows), three),
+measured = {
+    name: standings.of_methods(standings.with_schemes(rows), three)
+    for name, rows in (ours.beside() | {ours.label: ours.rows}).items()
 }
-printed_mean, mean = (rows.groupby("method")["auroc"].mean().round(1) for rows in sources.values())
+printed = standings.with_schemes(published("pod_schemes").query("table == 'E.3'"))
+sources = {PUBLISHED: printed} | measured
+mean = {name: rows.groupby("method")["auroc"].mean()[three] for name, rows in sources.items()}
 all_nine = ours.rows.groupby(["g_cls", "g_ex", "seed"], sort=False)["auroc"].mean().reset_index()
+
+
+# %%
+def network_of(rows):
+    return literal(network_name(rows["network"].iloc[0]))
+
+
+def seeds_beside(evidence):
+    return " ".join(
+        f"{literal(name)} has {counted(rows['seed'].nunique(), 'seed')}."
+        for name, rows in evidence.beside().items()
+    )
+
+
+figure, (axis,) = style.subplots(height=1.3 + 0.55 * len(sources))
+for y, (name, rows) in enumerate(sources.items()):
+    for offset, scheme in zip([-0.2, 0, 0.2], three, strict=True):
+        own = standings.of_methods(rows, [scheme])
+        spread = own.groupby("seed")["auroc"].mean().std() if "seed" in own else 0
+        axis.errorbar(
+            mean[name][scheme], y + offset, xerr=spread, lw=1, **style.point_style(scheme)
+        )
+    axis.axhspan(y - 0.42, y + 0.42, color="#f4f4f4", zorder=0)
+axis.set_yticks(range(len(sources)), sources)
+axis.set(xlabel="Mean AUROC (%)", ylim=(len(sources) - 0.5, -0.5))
+axis.grid(axis="y", visible=False)
+style.detector_legend(figure, three)
 
 # %% tags=["answer"]
 best_scheme = Claim(
@@ -115,14 +148,29 @@ best_scheme = Claim(
     lambda t: [[(t[three[0]] - t[other]).mean() for other in three[1:]]],
     lambda rows: standings.of_methods(standings.with_schemes(rows), three),
 )
+in_words = {
+    name: "{:.1f}, against {:.1f} for (average, average) and {:.1f} for (min, min)".format(*values)
+    for name, values in mean.items()
+}
 judge(
     best_scheme,
-    ours,
-    paper=f"""Its mean AUROC is {printed_mean["(min, average)"]}, just ahead of
-    {printed_mean["(min, min)"]} for (min, min).""",
-    ours=f"""Its mean AUROC is {mean["(min, average)"]}, against {mean["(min, min)"]} for (min, min) and
-    {mean["(average, average)"]} for (average, average).""",
+    largest,
+    paper=f"""That scheme scores an image by its average distance to a few training images of the nearest class.
+    On low data its mean AUROC is {in_words[PUBLISHED]}.""",
+    ours=" ".join(
+        f"On {network_of(rows)}, (min, average) scores {in_words[name]}."
+        for name, rows in measured.items()
+    ),
     box="answer",
+)
+show_figure(
+    figure,
+    "The three schemes on images",
+    f"""
+    POD's AUROC on low data, averaged over the OOD sets that each source has in [Table E.3](#table-e-3).
+    A bar, where there are several seeds, is their standard deviation. {ours.stamp} {seeds_beside(ours)}
+    """,
+    csv=tables.tidy_sources(sources),
 )
 
 # %%
@@ -130,37 +178,18 @@ show_table(
     tables.metric_table(sources),
     "Table E.3",
     f"""
-    POD's AUROC (%) on low data under the three schemes. Ours is {ours.spread}. The best of each
-    line is in bold. {ours.stamp}
+    POD's AUROC (%) on low data under the three schemes. The best of each line is in bold. Our figures
+    are {ours.spread}. {ours.stamp} {seeds_beside(ours)}
     """,
     csv=tables.tidy_sources(sources),
 )
-small = Inquiry("cpu", "committed")(paper.pod_schemes, "schemes", regime="low")
-on_small = standings.of_methods(standings.with_schemes(small.rows), three)
-small_mean = on_small.groupby("method")["auroc"].mean()
-behind = small_mean["(average, average)"] - small_mean["(min, average)"]
-if ours.on_benchmarks and ours.network != small.network:
-    say(
-        f"""
-        The order depends on the network. On our smallest ones, (min, average) is {behind:.0f} points
-        behind (average, average).
-        """,
-        when=behind > claims.NEGLIGIBLE,
-        figures=small_mean,
-    )
-    show_table(
-        tables.metric_table({OURS: on_small}),
-        "The schemes on the smallest networks",
-        f"As Table E.3, from the committed rows. {small.stamp}",
-        csv=on_small,
-    )
-square = tables.metric_table({OURS: all_nine}, lines=["g_cls"], columns="g_ex", bold=None)
+square = tables.metric_table({ours.label: all_nine}, lines=["g_cls"], columns="g_ex", bold=None)
 show_table(
-    square.add_suffix(" over examples").rename_axis("Over classes"),
+    square.add_suffix(" over references").rename_axis("Over classes"),
     "All nine schemes",
     f"""
     Mean AUROC (%) over the OOD sets, with {dataset_name(ours.rows["id"][0])} as ID on low data.
-    Ours only, {ours.spread}. The maximum over classes is negated, as the minimum is. {ours.stamp}
+    The figures are {ours.spread}. The maximum over classes is negated, as the minimum is. {ours.stamp}
     """,
     csv=ours.rows,
 )
@@ -168,19 +197,24 @@ show_table(
 # %% [markdown]
 # ## How many references?
 #
-# Appendix B.5 sets $M = 20$: fewer usually did harm, and more added little but cost. It prints no
-# figures. The references are the first $M$ training images of each class, or all of a smaller
-# class.
+# Each further reference is one more distance to compute for every class. The paper settles on
+# $M = 20$. The references are the first $M$ training images of each class, or all of a smaller class.
 
 # %% tags=["show-input"]
-counts = ask(paper.pod_schemes, "references", **settings)
+counts = ask(paper.pod_schemes, "references", largest=True, **settings)
 by_count = counts.rows.groupby("references")["auroc"].mean()
+panels = {counts.label: counts.rows} | counts.beside()
 
-figure, (axis,) = style.subplots()
-style.legend(figure, figures.curves(axis, counts.rows, "references"))
-axis.set(xscale="log", xlabel="References per class, M", ylabel="AUROC (%)")
-axis.set_xticks(by_count.index, map(str, by_count.index))
-axis.minorticks_off()
+# %%
+figure, axes = style.subplots(1, len(panels), sharey=True)
+entries = {}
+for axis, (name, rows) in zip(axes, panels.items(), strict=True):
+    entries |= figures.curves(axis, rows, "references")
+    axis.set(title=name, xscale="log", xlabel="References per class, M")
+    axis.set_xticks(by_count.index, map(str, by_count.index))
+    axis.minorticks_off()
+axes[0].set_ylabel("AUROC (%)")
+style.legend(figure, entries)
 
 
 # %%
@@ -199,13 +233,16 @@ enough_references = Claim(
 judge(
     enough_references,
     counts,
-    paper="Stated in Appendix B.5, without figures.",
-    ours=f"""POD's mean AUROC is {listing(f"{value:.1f} with {count}" for count, value in by_count.tail(3).items())}
+    paper="Appendix B.5 reports that fewer usually did harm and more did little good. It gives no figures.",
+    ours=f"""Over all pairs in both regimes, POD's mean AUROC is {listing(f"{value:.1f} with {count}" for count, value in by_count.tail(3).items())}
     references.""",
 )
 show_figure(
     figure,
     "AUROC against the number of references",
-    f"The mean over all pairs. Ours only, {counts.spread}. {counts.stamp}",
-    csv=counts.rows,
+    f"""
+    POD's AUROC, averaged over all pairs. The curves are {counts.spread}. {counts.stamp}
+    {seeds_beside(counts)}
+    """,
+    csv=tables.tidy_sources(panels),
 )

@@ -6,8 +6,9 @@
 # %% [markdown]
 # # Setup
 #
-# The data, networks and training of the study (the paper's Appendix B), and our choices where the
-# paper leaves one open.
+# The study trains a classifier on one dataset, the *in-distribution* (ID) set, and asks a detector to
+# tell its test images from those of another, the *out-of-distribution* (OOD) set. This page gives the
+# data, networks and training (the paper's Appendix B), and our choices where the paper leaves one open.
 
 # %% tags=["parameters"]
 profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
@@ -22,7 +23,7 @@ import torch
 
 from oodpaper.book import Inquiry, check_parameters, show_table
 from oodpaper.report import standings, tables
-from oodpaper.report.names import dataset_name
+from oodpaper.report.names import dataset_name, our_network
 from oodpaper.report.prose import counted
 from oodpaper.report.published import published
 from oodpaper.report.tables import PUBLISHED, Cell
@@ -31,25 +32,26 @@ from oodpaper.study import PROFILES
 check_parameters(globals())
 ask = Inquiry(profile, source, datasets=datasets, fraction=fraction, epochs=epochs)
 scales = [ask.own] if ask.own else [r for r in ask.committed if profile in (None, r.profile.name)]
-shown = {r.profile.name: r for r in [r for r in scales if r.profile.on_benchmarks] or scales}
+scales = [r for r in scales if r.profile.on_benchmarks] or scales
+shown = {our_network(r.profile.network.name): r for r in scales}
 
 # %% [markdown]
 # ## Datasets and pairs
 #
 # All of the paper's images are 32 × 32 px, in colour. Only test splits serve as OOD sets.
 #
-# | Dataset | Shows | Classes | Training images | Test images |
-# |---|---|--:|--:|--:|
-# | CIFAR-10 {cite:p}`krizhevsky2009` | animals and vehicles | 10 | 50,000 | 10,000 |
-# | CIFAR-100 {cite:p}`krizhevsky2009` | other objects | 100 | 50,000 | 10,000 |
-# | SVHN {cite:p}`netzer2011` | house numbers | 10 | 73,257 | 26,032 |
-# | STL-10 {cite:p}`coates2011` | animals and vehicles | | | 8,000 |
-# | CelebA {cite:p}`liu2015` | faces | | | 19,962 |
-# | TinyImageNet {cite:p}`deng2009` | objects | | | 10,000 |
-# | LSUN {cite:p}`yu2015` | scenes | | | 10,000 |
+# | Dataset | Training images | Test images |
+# |---|--:|--:|
+# | CIFAR-10: ten kinds of animal and vehicle {cite:p}`krizhevsky2009` | 50,000 | 10,000 |
+# | CIFAR-100: a hundred other kinds of object {cite:p}`krizhevsky2009` | 50,000 | 10,000 |
+# | SVHN: the ten digits, in house numbers {cite:p}`netzer2011` | 73,257 | 26,032 |
+# | STL-10: animals and vehicles {cite:p}`coates2011` | | 8,000 |
+# | CelebA: faces {cite:p}`liu2015` | | 19,962 |
+# | TinyImageNet: objects {cite:p}`deng2009` | | 10,000 |
+# | LSUN: scenes {cite:p}`yu2015` | | 10,000 |
 #
-# The last two are the resized versions of {cite:t}`liang2018`. Three ID sets and seven OOD sets
-# would make 21 pairs. Three of those pair a set with itself, and two share classes: CIFAR-10 has
+# The last two are the resized versions of {cite:t}`liang2018`. The first three serve as ID sets. With
+# seven OOD sets, they would make 21 pairs. Three of those pair a set with itself, and two share classes: CIFAR-10 has
 # nine of STL-10's ten, and CIFAR-100 has people, as CelebA does. That leaves 16.
 
 # %%
@@ -73,21 +75,25 @@ show_table(
     tables.side_by_side({name: sets.to_frame("OOD sets") for name, sets in listed.items()}),
     "The pairs",
     """
-    The OOD sets of each ID set, in the paper and in our profiles.
+    The OOD sets of each ID set, in the paper and for each of our networks.
     [What was run](what_was_run.ipynb#images) says where their images come from.
     """,
 )
 
 # %% [markdown]
-# The paper's *low* regime keeps the first 10% of each class's training images, rounded down. An
-# [appendix](subset.ipynb) tries a random 10%.
+# Each ID set is used in two *regimes*. The *full* one trains on all its training images, and the *low*
+# one on the first 10% of each class, rounded down. An [appendix](subset.ipynb) tries a random 10%.
 #
 # ## Networks
 #
 # The paper trains a ResNet-34 {cite:p}`he2016` in its form for small images: a 3 × 3 first layer,
 # no max-pooling, and stages of 3, 4, 6 and 3 blocks. The features $h(x)$ are the last block's
 # output, averaged over positions. [Figure 6](#figure-6) alone uses a wide residual network
-# {cite:p}`zagoruyko2016`. A *profile* sets the scale at which we run the study.
+# {cite:p}`zagoruyko2016`.
+#
+# A *profile* is a scale at which the study can be run: a network, its lengths of training and its
+# datasets. The `paper` profile follows the paper. `deep` and `cpu` are cheaper, and the book calls their
+# networks the quarter-width ResNet-34 and ResNet-10. `demo` runs on toy images.
 
 # %%
 lines = {}
@@ -162,7 +168,10 @@ show_table(
         {name: standings.spread_out(c, "stage") for name, c in cells.items()}
     ).rename(columns=titles),
     "Table 3",
-    "The length and settings of each stage of training, in the paper and in our profiles.",
+    """
+    The length and settings of each stage of training, in the paper and for each of our networks.
+    These are recipes: [What was run](what_was_run.ipynb) counts those that have been trained.
+    """,
     csv=tables.tidy_sources(sources),
 )
 
@@ -170,14 +179,27 @@ show_table(
 # ## Our choices where the paper is open
 #
 # Details that the text omits, such as the augmentation, follow the authors' released code. These
-# are our own.
+# choices are our own.
 #
-# | Question | Our choice |
-# |---|---|
-# | How are wins counted? | By the mean over seeds, rounded to 0.1 as printed; then by the lower FNR@95. A full tie counts for neither. |
-# | How is a setting tuned? | Once for each pair and regime, on the mean AUROC over seeds, from all of [Table 4](#table-4). The first of equal settings wins. |
-# | Which threshold gives FNR@95? | The first at which 95% of the OOD images are flagged. |
-# | Which sign has POD's (average, average)? | Negative in [Table E.2](#table-e-2), and positive elsewhere, as in the authors' code. |
-# | Which detector is in Figure 6? | The paper names none. We lead with MSP and show all four. |
-# | What dropout has its network? | 0.3. The rate is not recorded. |
-# | Which draw of the toys? | Seed 0, with the spread over many seeds beside it. |
+# How are wins counted?
+# : By the mean AUROC over seeds, rounded to 0.1 as the paper prints it, and then by the lower FNR@95.
+#   A tie on both counts for neither detector.
+#
+# How is a setting tuned?
+# : Once for each pair and regime, on the mean AUROC over seeds, from all of [Table 4](#table-4). The
+#   first of equal settings wins.
+#
+# Which threshold gives FNR@95?
+# : The first at which 95% of the OOD images are flagged.
+#
+# Which sign has POD's scheme (average, average)?
+# : Negative in [Table E.2](#table-e-2), and positive elsewhere, as in the authors' code.
+#
+# Which detector is in Figure 6?
+# : The paper names none. We judge by MSP and show all four.
+#
+# What dropout has Figure 6's network?
+# : 0.3. The paper does not record the rate.
+#
+# Which draw of the toys is shown?
+# : Seed 0's, with the spread over many seeds beside it.

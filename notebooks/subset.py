@@ -18,7 +18,8 @@ epochs = None  # the length of training; by default the profile's
 
 
 from oodpaper.book import Inquiry, check_parameters, judge, show_figure, show_source, show_table
-from oodpaper.report import claims, figures, tables
+from oodpaper.report import claims, style, tables
+from oodpaper.report.names import dataset_name, detector_name
 from oodpaper.report.prose import named
 from oodpaper.report.verdicts import Claim
 from oodpaper.study import paper
@@ -26,17 +27,16 @@ from oodpaper.study import paper
 check_parameters(globals())
 
 # %% [markdown]
-# The low regime trains on the *first* images of each class, so that anyone can rebuild it. That
-# would mislead if those images were unusual. The paper's Appendix B.6 says that a random subset
-# made no significant difference, and prints no figures.
+# The low regime trains on the *first* images of each class, so that anyone can rebuild its training
+# set. Its results would mislead if those images were unusual.
 #
-# Here each seed trains one network on the first images, and one on a random draw of its own.
-# We count a change of under one point in each detector's mean AUROC as no difference.
+# To check, each seed trains one network on the first images, and another on as many images drawn at
+# random. We read "much the same" as a change of under one point in each detector's mean AUROC.
 
 # %% tags=["experiment"]
 datasets = None if dataset is None else [dataset]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
-ours = ask(paper.subset, several_seeds=True)
+ours = ask(paper.subset, largest=True)
 show_source(paper.subset)
 
 # %% tags=["show-input"]
@@ -56,25 +56,43 @@ much_the_same = Claim(
 )
 
 # %% tags=["answer"]
+most, kept = change.abs().idxmax(), f"{100 * ours.results.profile.fraction:g}%"
 judge(
     much_the_same,
     ours,
-    paper="Stated in Appendix B.6, without figures.",
-    ours=f"""Of the four detectors, {named(change.abs().idxmax())} moves most: a random tenth changes its mean AUROC by
-    {change.abs().max():.1f} points.""",
+    paper="Appendix B.6 says so, and gives no figures.",
+    ours=f"""We trained on the first {kept} of {dataset_name(ours.rows["id"].iloc[0])}, and on a random {kept}.
+    Of the {len(change)} detectors, {named(most)} moves most: its mean AUROC is {mean["first"][most]:.1f} with
+    the first images, and {mean["random"][most]:.1f} with the random ones.""",
     box="answer",
 )
-sources = {name.capitalize(): part for name, part in ours.rows.groupby("subset", sort=False)}
+order = ours.rows["method"].unique()
+by_seed = ours.rows.groupby(["method", "subset", "seed"])["auroc"].mean()
+figure, (axis,) = style.subplots(height=3.2)
+for y, method in enumerate(order):
+    for offset, subset in [(-0.15, "first"), (0.15, "random")]:
+        values, look = by_seed[method, subset], style.point_style(method)
+        look["markerfacecolor"] = look["color"] if subset == "first" else "white"
+        axis.errorbar(values.mean(), y + offset, xerr=values.std(), lw=1, **look)
+axis.set_yticks(range(len(order)), map(detector_name, order))
+axis.set(title=ours.label, xlabel="Mean AUROC (%)", ylim=(len(order) - 0.5, -0.5))
+first = {"color": style.GREY, "marker": "o"}
+style.legend(figure, {"First images": first, "Random images": first | {"markerfacecolor": "white"}})
 show_figure(
-    figures.dots({f"{name} subset": part for name, part in sources.items()}),
+    figure,
     "AUROC on the two kinds of subset",
-    f"Each has {100 * ours.results.profile.fraction:g}% of the training set. Ours only, {ours.spread}. {ours.stamp}",
+    f"Each detector's AUROC, averaged over the OOD sets. The marks are {ours.spread}. {ours.stamp}",
+    csv=ours.rows,
 )
 
 # %%
+sources = {f"{name.capitalize()} images": part for name, part in ours.rows.groupby("subset")}
 show_table(
-    tables.metric_table(sources),
+    tables.metric_table(sources).rename_axis(index={"Source": "Trained on"}),
     "First against random",
-    f"AUROC (%), {ours.spread}. The best of each line is in bold. {ours.stamp}",
+    f"""
+    AUROC (%) on each pair. The best of each line is in bold. The figures are {ours.spread}.
+    {ours.stamp}
+    """,
     csv=ours.rows,
 )

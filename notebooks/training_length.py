@@ -19,6 +19,7 @@ from oodpaper.book import (
     Inquiry,
     check_parameters,
     judge,
+    remark,
     say,
     show_figure,
     show_source,
@@ -26,7 +27,7 @@ from oodpaper.book import (
 )
 from oodpaper.report import claims, figures, standings, style, tables
 from oodpaper.report.names import pair_name
-from oodpaper.report.tables import OURS
+from oodpaper.report.prose import counted
 from oodpaper.report.verdicts import Claim
 from oodpaper.study import paper
 from oodpaper.system.checks import check_choice
@@ -35,12 +36,12 @@ check_parameters(globals())
 
 # %% [markdown]
 # It would be convenient if the better classifier were always the better detector, since accuracy
-# can be measured without OOD images. The paper's Appendix J tests this on a wide residual network
-# {cite:p}`zagoruyko2016`. Each length is a training of its own, with a complete cosine schedule,
-# and not a checkpoint of a longer one.
+# can be measured without OOD images. The paper's Appendix J tests this by training a wide residual
+# network {cite:p}`zagoruyko2016` for different numbers of epochs. Each length is a training of its own,
+# with a complete cosine schedule, and not a checkpoint of a longer one.
 #
-# Our test asks whether MSP's AUROC at the most accurate length is more than a point below its best.
-# The other detectors need not follow MSP.
+# The paper does not say which detector it plots. We judge by MSP, and ask whether some other length
+# beats the most accurate one by more than a point of AUROC.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=dataset and [dataset])
@@ -56,8 +57,9 @@ rows = ours.rows[ours.rows["ood"] == (ood or usual_ood)]
 msp = standings.of_methods(rows, ["msp"])
 by_length = msp.groupby("epochs")[["accuracy", "auroc"]]
 mean, spread = by_length.mean(), by_length.std().mean()
-shortfall = mean["auroc"].max() - mean["auroc"][mean["accuracy"].idxmax()]
+most_accurate, best_detector = mean.idxmax()
 
+# %%
 figure, (left, right) = style.subplots(1, 2, height=3.9)
 figures.curves(left, msp, "epochs", "accuracy")
 left.set(title="Classifying", xlabel="Epochs", ylabel="ID accuracy (%)")
@@ -72,45 +74,53 @@ def lengths_of_msp(rows):
     return rows.assign(method=rows["epochs"]) if rows["epochs"].nunique() > 1 else rows[:0]
 
 
-most_accurate = mean["accuracy"].idxmax()
 not_the_best = Claim(
     "The most accurate classifier need not be the best detector.",
     lambda t: [[(t[n] - t[most_accurate]).mean()] for n in t if n != most_accurate],
     lengths_of_msp,
     threshold=claims.NEGLIGIBLE,
 )
+highest = f"{mean['auroc'].max():.1f} after {counted(best_detector, 'epoch')}"
 judge(
     not_the_best,
     ours,
-    paper="In a plot, accuracy keeps rising up to 500 epochs, while AUROC seems to fall after 200.",
-    ours=f"MSP's AUROC on the most accurate network is {shortfall:.1f} points below its best.",
+    paper="As training grows from 50 to 500 epochs, accuracy keeps rising, while AUROC seems to fall after 200.",
+    ours=f"""Of the {counted(len(mean), "length")} of training that we tried, the classifier is most accurate after
+    {counted(most_accurate, "epoch")}. There MSP's AUROC is {mean["auroc"][most_accurate]:.1f},
+    {"which is also its highest" if best_detector == most_accurate else f"against a high of {highest}"}.""",
     box="answer",
 )
 show_figure(
     figure,
     "Figure 6",
     f"""
-    ID accuracy and AUROC against the length of training. Ours only, {ours.spread}. The paper plots
-    a WRN-40-2 on CIFAR-10 vs SVHN for 50 to 500 epochs, without printing the values or naming the
-    detector. {ours.stamp}
+    ID accuracy and AUROC against the length of training. The curves are {ours.spread}. The paper's
+    plot, of a WRN-40-2 on CIFAR-10 vs SVHN, prints no values and is not redrawn. {ours.stamp}
     """,
+    csv=rows,
 )
 
 # %%
-table = tables.metric_table({OURS: rows}, lines=["epochs"], bold=None)
+remark(
+    f"""
+    Our longest training, {counted(mean.index.max(), "epoch")}, is shorter than the paper's shortest, and our
+    network is far smaller. So these runs do not reach the lengths at which the paper's AUROC falls.
+    """,
+    tested=mean.index.max() < 50,
+)
+table = tables.metric_table({ours.label: rows}, lines=["epochs"], bold=None)
 table.insert(0, "Accuracy", msp.groupby("epochs")["accuracy"].agg(tables.mean_and_spread))
 show_table(
     table.rename(index=str).rename_axis("Epochs"),
     "The values in Figure 6",
-    f"In percent, {ours.spread}. {ours.stamp}",
+    f"ID accuracy and each detector's AUROC, in percent. The figures are {ours.spread}. {ours.stamp}",
     csv=rows,
 )
-say(
-    f"""
-    As the paper reports, the AUROC varies much more between trainings than the accuracy does. For
-    MSP, the standard deviation over seeds averages {spread["auroc"]:.1f} points, against
-    {spread["accuracy"]:.1f} for the accuracy.
-    """,
-    when=spread["auroc"] > 2 * spread["accuracy"],
-    figures=spread.add_suffix(", standard deviation over seeds"),
-)
+if ours.seeds > 1:
+    say(
+        f"""
+        The paper also reports that AUROC varies more from one training to the next than accuracy does.
+        In our runs, the standard deviation over seeds averages {spread["auroc"]:.1f} points for MSP's AUROC,
+        and {spread["accuracy"]:.1f} for the accuracy.
+        """
+    )

@@ -38,9 +38,13 @@ check_parameters(globals())
 # | Pretrained features | [Does pretraining settle it?](beyond_pretraining.ipynb) |
 # | Public networks | [Does scale explain it?](beyond_scale.ipynb); others trained them |
 #
-# Each table and figure takes the largest profile that is complete for it, with the seeds that are, and
-# its caption names both. In the repository's rows, `deep` has three seeds of its low-data classifiers
-# and one of the rest. So a table that needs the full data or POD+FT takes seed 0 alone.
+# The book's reference is the `deep` profile, a quarter-width ResNet-34: a table or figure shows it
+# wherever it has the rows. Our runs of the paper's own ResNet-34 stand beside it, and take the lead once
+# they cover both regimes. The smaller `cpu` profile answers only where nothing larger has run. Each
+# [verdict](verdicts.md) is reached on the largest network that can test its claim.
+#
+# Tables 8, 9 and G show each method over all the seeds that it has. Other tables take the seeds that are
+# complete for everything that they compare. Every caption names its network and counts its seeds.
 #
 # The toys, the audit and the small networks of [Four detectors](methods.ipynb) and [Your own
 # detector](own_detector.ipynb) are computed afresh by their pages, on the CPU.
@@ -99,14 +103,17 @@ def cost(own):
 # %% tags=["answer"]
 counts = done["profile"].value_counts()
 lines = [
-    f"- `{name}`: {summaries[name]}. **{counted(counts[name], 'network')}** of {len(own)}, "
+    f"- `{name}`: {summaries[name]}. **{counted(counts[name], 'network')}** of {len(own)} planned, "
     f"trained in {cost(own)}."
     if name in counts
     else f"- `{name}`: {summaries[name]}. **Not run.**"
     for name, own in planned.groupby("profile", sort=False)
 ]
-whose = "Your own runs hold" if results else "The repository holds rows of"
-say(f"{whose} these profiles. The times leave out scoring.\n\n" + "\n".join(lines), box="answer")
+whose = "Your own runs have" if results else "The repository has results for"
+opening = (
+    f"{whose} {counted(len(done), 'network')}, listed here by *profile*, or scale of the study."
+)
+say(f"{opening} The times leave out scoring.\n\n" + "\n".join(lines), box="answer")
 
 # %%
 by_group = planned.join(hours).groupby(["profile", "group"], sort=False)
@@ -116,8 +123,11 @@ devices = "; ".join(map(literal, filter(None, done["device"].dropna().unique()))
 show_table(
     table.rename_axis(["Profile", "Networks"]),
     "The networks",
-    f"Those that are finished, and the sum of their training times, on a GPU or on one CPU core. Scoring is not counted, so a public network costs nothing here. Trained on: {devices}.",
-    csv=done,
+    f"""
+    How many networks of each kind are finished, and their total hours of training, on a GPU or on one CPU
+    core. A public network was trained by others, and costs nothing here. Trained on: {devices}.
+    """,
+    csv=None if done.empty else done,
 )
 
 # %% [markdown]
@@ -187,25 +197,26 @@ splits["images"] = [Cell(f"{count:,}", {"": count}) for count in splits["images"
 show_table(
     splits[["images", "source", "fingerprint"]].rename(columns=str.capitalize).rename_axis("Split"),
     "The images",
-    f"Those of the `{results.profile.name}` profile.",
+    f"The images behind the rows of the `{results.profile.name}` profile.",
 )
 
 # %% [markdown]
 # ## Departures and hindsight
 #
-# Everything in which our runs depart from the paper, and every choice that we made after seeing OOD
-# test results. [Setup](setup.ipynb#our-choices-where-the-paper-is-open) lists what the paper leaves
+# A *departure* is a way in which the repository's runs differ from the paper's. *Hindsight* marks a choice
+# that was made after seeing OOD test results, which can flatter a result. This table lists all of
+# both. [Setup](setup.ipynb#our-choices-where-the-paper-is-open) lists what the paper leaves
 # open, and [the audit](errata.ipynb#the-code-and-the-text) where its code and its text differ.
 #
 # | Subject | What we did |
 # |---|---|
 # | Images | *Departure.* LSUN is not measured, which leaves 13 of the 16 pairs. Some sets above are stand-ins, or incomplete. CIFAR-100's training images are shuffled, so its first tenth is a random one. *Bears on:* all committed rows. |
 # | `cpu` networks | *Departure.* One block per stage, a quarter of the width, and a first layer of stride 2. [Table 3](#table-3)'s epochs are cut to a tenth or less, and its weight decay is six times as strong. *Bears on:* `cpu` rows. |
-# | `deep` networks | *Departure.* ResNet-34's depth, with a quarter of its width and a first layer of stride 2. They train for half of Table 3's epochs on low data, and a little under half on the full data (a third for SVHN). A processor that has bfloat16 trains in it, and others in float32. Ours are of both kinds, so a spread over seeds includes any effect of precision. The file of rows under [The networks](#the-networks) gives each network's precision, in its `device` column. *Bears on:* `deep` rows. |
-# | Our `paper` networks | *Departure.* Table 3's recipe, but trained in bfloat16, and with one seed where the paper has three. Only the low-data classifiers have run, and without Table 4's tuning. *Bears on:* the committed `paper` rows. |
-# | `deep`'s shape | *Hindsight.* The three pilots that suggested it did see OOD results. Its decay is Table 3's and its epochs follow from the time available. Both were fixed before any of its own OOD results existed. *Bears on:* `deep` rows. |
+# | `deep` networks | *Departure.* ResNet-34's depth, with a quarter of its width and a first layer of stride 2. They train for half of Table 3's epochs on low data, and a little under half on the full data (a third for SVHN). A processor that has bfloat16 trains in it, and others in float32. The committed networks are of both kinds, so a spread over seeds includes any effect of precision. The file of rows under [The networks](#the-networks) gives each network's precision, in its `device` column. *Bears on:* `deep` rows. |
+# | Our `paper` networks | *Departure.* Table 3's recipe, but trained in bfloat16, and with fewer seeds than the paper's three. Only the low-data classifiers have run, and without Table 4's tuning. *Bears on:* the committed `paper` rows. |
+# | `deep`'s shape | *Hindsight.* We chose this architecture after three pilot runs, whose OOD results we saw. Its weight decay is Table 3's, and its epochs follow from the time available. Both were fixed before `deep` had any OOD result. *Bears on:* `deep` rows. |
 # | Tuning, and POD's schemes | *Hindsight, the paper's.* Settings are chosen on the OOD test images that are reported. *Bears on:* Tables 2 and 5 to 9. |
-# | KNN's neighbours | *Hindsight.* We limit them to half of a class, having seen its AUROC collapse on 50 images a class. That helps it on a tenth of CIFAR-100. *Bears on:* KNN in the second part. |
+# | KNN's neighbours | *Hindsight.* We limit them to half of a class, having seen KNN's AUROC collapse on 50 images a class. The limit helps KNN on a tenth of CIFAR-100. *Bears on:* KNN in the second part. |
 # | Combined's four parts | *Hindsight.* We kept the best of many averages and minima of scores, by the worst regret on OOD test images. That search saw CIFAR-10 with seed 0 only. Its code is not kept, so we quote no figure from it. *Bears on:* Combined on CIFAR-10 with seed 0, which is left out of its trial. |
 # | The heads on pretrained features | *Hindsight.* They start from zero, since a random start stays in the logits. We made that correction after seeing held-out results, and left Combined as it was. *Bears on:* pretrained features. |
 # | Scatter at equal accuracy | *Hindsight.* We chose this measure having seen the sweeps of seed 0, and all of Figure 6. *Bears on:* [When does the order flip?](beyond_flips.ipynb#among-networks-of-equal-accuracy) |
