@@ -6,10 +6,8 @@
 # %% [markdown]
 # # Discussion and related work
 #
-# The paper concludes that OOD detection, as it is usually posed, is too broad to have a best
-# method. Images of other classes can be so many things that they call for opposite guesses, so a
-# ranking on a few pairs says little about the next. The paper proposes two ways on: study narrower
-# settings, in which a ranking might hold, and learn which properties of the data decide it.
+# The paper concludes that out-of-distribution (OOD) detection, as it is usually posed, is too broad
+# to have a best method. What, then, do you lose if you pick one detector and use it everywhere?
 
 # %% tags=["parameters"]
 profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
@@ -22,12 +20,12 @@ epochs = None  # the length of training; by default the profile's
 # %% tags=["remove-cell"]
 import pandas as pd
 
-from oodpaper.book import Inquiry, check_parameters, say, show_table
-from oodpaper.report import standings, tables
-from oodpaper.report.prose import named
+from oodpaper.book import Inquiry, answer, check_parameters, show_figure, show_table
+from oodpaper.report import figures, standings, tables
+from oodpaper.report.prose import counted
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import paper
 
 check_parameters(globals())
@@ -35,53 +33,64 @@ check_parameters(globals())
 # %% [markdown]
 # ## How easy is it to look like the state of the art?
 #
-# Suppose that an author reports only the pairs and regimes on which their detector comes first. How
-# many could each of the four show, and what would a reader who trusted that table lose on the rest?
+# Call one pair of datasets, with full or with low data, a *case*. Suppose that an author reports
+# only the cases in which their detector comes first. How many could each of the four show? And what
+# would a reader who trusted that report lose in the others? We measure the loss as *regret*: the
+# [AUROC](problem.ipynb#two-metrics) points by which a detector trails the best of the four.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
 ours = ask(paper.untuned)
-sources = {PUBLISHED: standings.of_methods(published("results"), TABLE_1), OURS: ours.rows}
+sources = {PUBLISHED: standings.of_methods(published("results"), TABLE_1), ours.label: ours.rows}
+regrets = {name: standings.regrets(rows) for name, rows in sources.items()}
 
 summaries = {}
-for name, rows in sources.items():
-    behind = standings.regrets(rows)  # AUROC points behind the best, on each pair and regime
+for name, regret in regrets.items():
     columns = {
-        "First places": standings.first_places(rows),
-        "Out of": len(behind),
-        "Mean regret": behind.mean(),
-        "Worst regret": behind.max(),
+        "First places": standings.first_places(sources[name]),
+        "Out of": len(regret),
+        "Mean regret": regret.mean(),
+        "Worst regret": regret.max(),
     }
     summaries[name] = pd.DataFrame(columns).loc[list(TABLE_1)]
+
+# %% tags=["answer"]
+printed_worst, worst = (regret.max() for regret in regrets.values())
+answer(
+    f"""
+    We took each of four detectors, and found the test in which it falls furthest behind the best of
+    the four. Over our {counted(len(regrets[ours.label]), "test")}, that worst loss is between
+    {worst.min():.1f} and {worst.max():.1f} AUROC points, depending on the detector. Over the paper's
+    {len(regrets[PUBLISHED])} tests, it is between {printed_worst.min():.1f} and {printed_worst.max():.1f}.
+    """,
+    ours,
+)
+show_figure(
+    figures.regret_strips(regrets),
+    "How far each detector falls behind",
+    f"""
+    Each dot is one test, or *case*: a pair of datasets, with full or with low data. Its *regret* is
+    how far the detector trails the best of the four there, and the number is the worst regret. No
+    detector is tuned. The published panel is computed from the paper's Tables 8 and 9. {ours.stamp}
+    """,
+    csv=tables.tidy_sources(sources),
+)
 
 # %%
 show_table(
     tables.side_by_side(summaries),
     "Each detector at its best and worst",
-    f"""
-    Over every pair in both regimes, with no tuning. *Regret* is the AUROC points behind the
-    best of the four on that pair and regime. {ours.stamp}
-    """,
+    f"The cases that each untuned detector wins, and its regret in AUROC points. {ours.stamp}",
     csv=tables.tidy_sources(sources),
 )
-printed_regret, regret = map(standings.regrets, sources.values())
-printed_worst = (
-    printed_regret.reindex(regret.index).max().fillna(0)
-)  # it may have none of our pairs
-worst = regret.max()
-say(
-    f"""
-    Whichever one you trusted, some pair would cost you dearly. On our pairs, the smallest worst regret is
-    {printed_worst.min():.1f} points in the paper ({named(printed_worst.idxmin())}), and
-    {worst.min():.1f} in our runs ({named(worst.idxmin())}).
-    """,
-    when=min(worst.min(), printed_worst.min()) > 5,
-    figures=worst,
-)
-ours.show()
 
 # %% [markdown]
 # ## What follows in practice
+#
+# Unfamiliar images can be so many things that they call for opposite guesses, so a ranking on a few
+# pairs says little about the next pair. The paper proposes two ways forward for research: study
+# narrower problems, in which a ranking might hold, and learn which properties of the data decide the
+# ranking. Until then:
 #
 # - **If you deploy a detector,** compare several on your own model, with OOD images as like the
 #   real ones as you can get. [One command does it](guide/own_model.md).
@@ -93,8 +102,8 @@ ours.show()
 # ## What the study does not show
 #
 # The paper's tables rest on one architecture, on 32 px images, and on three trainings whose spread
-# is not given. Its 16 pairs share three ID sets, so they are not 16 independent trials. Its low
-# regime changes the length of training along with the amount of data. And the lack of a winner
+# is not given. Its 16 pairs share three training sets, so they are not 16 independent trials. Its low-data
+# runs change the length of training along with the amount of data. And the lack of a winner
 # among four detectors does not rule out a fifth. The second part of this book takes up [the
 # uncertainty](beyond_wins.ipynb), [the network and its training](beyond_flips.ipynb), [later
 # detectors](beyond_detectors.ipynb), [pretraining](beyond_pretraining.ipynb) and [the question of

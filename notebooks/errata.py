@@ -24,7 +24,7 @@ import seaborn
 from oodpaper.book import answer, check_parameters, say, show_figure, show_table, toys
 from oodpaper.book.toys import ToyDetectors, toy_2
 from oodpaper.report import standings, style, tables
-from oodpaper.report.names import detector_name, match_name, pair_name, regime_name
+from oodpaper.report.names import dataset_name, detector_name, match_name, pair_name, regime_name
 from oodpaper.report.prose import counted, listing
 from oodpaper.report.published import published
 from oodpaper.system.checks import check_number
@@ -35,7 +35,8 @@ check_number("margin", margin, zero_allowed=True)
 # %% [markdown]
 # ## The win counts
 #
-# Tables 1 and 2 should follow from Tables 8 and 9 by the paper's own rule: the higher AUROC wins,
+# The paper's Tables 1 and 2 count the pairs of datasets on which one detector beats another. They
+# should follow from its Tables 8 and 9 by its own [rule](problem.ipynb#wins): the higher AUROC wins,
 # and then the lower FNR@95. These are the cells in which they do not.
 
 # %% tags=["show-input"]
@@ -55,13 +56,18 @@ lines = [
 ]
 table = wrong.set_index(lines)[["printed", "recounted"]].sort_index().rename(columns=str.capitalize)
 show_table(
-    table.rename_axis(["Table", "Regime", "Wins of"]), "Cells that differ", "Wins out of 16.", cells
+    table.rename_axis(["Table", "Regime", "Wins of"]),
+    "Cells that differ",
+    "The paper's wins, out of 16 pairs.",
+    csv=cells,
 )
 
 # %% [markdown]
-# The text repeats these counts, in Section 1 and Appendix I. POD against MSP is in both tables,
-# because neither is tuned. Rounding cannot reverse the order of two figures, so it could explain a
-# difference only if the side that is printed too high had lost a tie.
+# The paper's text repeats these counts, in Section 1 and Appendix I. POD against MSP is in both
+# tables, because neither is tuned.
+#
+# Could rounding explain the differences? It can turn a narrow win into a tie, but never into a loss.
+# So the detector whose count is printed too high would need a tie among its losses.
 
 # %% tags=["show-input"]
 auroc = standings.means(results)
@@ -85,10 +91,9 @@ odin = narrowest_loss("full", "odin_tuned", "mahalanobis_tuned")
 # %%
 say(
     f"""
-    Neither did. POD's narrowest loss to MSP on low data is by {pod:.1f} points. Tuned ODIN's to tuned
-    Mahalanobis on the full data is by {odin:.1f}.
-    """,
-    when=min(pod, odin) > 0,
+    There is no such tie. POD's narrowest loss to MSP on low data is by {pod:.1f} points. Tuned ODIN's
+    narrowest loss to tuned Mahalanobis on the full data is by {odin:.1f}.
+    """
 )
 
 # %% [markdown]
@@ -106,6 +111,7 @@ within = pd.DataFrame(
 within = within.groupby("Table " + leads["table"]).sum().rename_axis("Table")
 table_1 = leads.query("table == '1'")
 close = (table_1["margin"] <= 1).groupby(table_1["id"]).agg(["sum", "size", "mean"])
+closest = close["mean"].idxmax()
 clear = table_1.assign(Wins=table_1["lead"] > margin, Losses=table_1["lead"] < -margin)
 clear["Match-up"] = list(map(match_name, clear["first"], clear["second"]))
 clear = (
@@ -125,38 +131,40 @@ for axis, (table, own) in zip(axes, leads.groupby("table"), strict=True):
 # %% tags=["answer"]
 answer(
     f"""
-    Recounting Tables 1 and 2 from the published AUROC changes {len(wrong)} cells, but never which
-    of two detectors leads. Many wins are narrow:
-    {(table_1["margin"] <= margin).mean():.0%} of those in the first table.
+    The paper's Tables 1 and 2 count how often one detector beats another. Recounting them from its
+    own results changes {len(wrong)} cells, {"but never" if new_leaders.empty else "and sometimes"}
+    which of two detectors wins more often. Of the wins in Table 1,
+    {(table_1["margin"] <= margin).mean():.0%} are by {margin:g} points or less, on the 100-point AUROC scale.
     """,
     None,
-    when=new_leaders.empty,
-    figures={"cells that differ": len(wrong)},
 )
-
-# %%
 show_figure(
     figure,
     "The margins behind the published wins",
-    f"Each comparison is two detectors on one pair in one regime. We call a win narrow if it is by {margin:g} points or less.",
+    """
+    From the paper's Tables 8 and 9. Each comparison is of two detectors on one pair of datasets, with
+    full or with low data. Its margin is the difference between their AUROC.
+    """,
+    csv=leads,
 )
+
+# %%
 show_table(
     within,
     "Comparisons by margin",
-    "How many are decided by at most so many AUROC points. At 0, FNR@95 decides.",
+    "How many of the paper's comparisons are decided by at most so many AUROC points. At 0, FNR@95 decides.",
     csv=leads,
 )
 say(
     f"""
-    Table 1's margins are narrowest with SVHN as ID, where {close["sum"]["svhn"]} of
-    {close["size"]["svhn"]} are a point or less.
-    """,
-    when=close["mean"].idxmax() == "svhn",
+    Table 1's margins are narrowest for the networks trained on {dataset_name(closest)}, where
+    {close["sum"][closest]} of {close["size"][closest]} are a point or less.
+    """
 )
 show_table(
     tables.readable(clear),
     "Table 1 without its narrow wins",
-    f"The first detector's wins and losses, counting only margins above {margin:g} points.",
+    f"The first detector's published wins and losses, counting only margins above {margin:g} points.",
     csv=table_1,
 )
 
@@ -190,7 +198,8 @@ style.legend(figure, {"Published": dashed})
 show_figure(
     figure,
     "Toy 2 over many draws",
-    f"The AUROC of MSP and of POD's three schemes, over {counted(draws, 'draw')}.",
+    f"The AUROC of MSP and of POD's three schemes, over {counted(draws, 'draw')} of ours.",
+    csv=drawn,
 )
 show_table(
     toys.spread_table(drawn, {2: ToyDetectors(toy_2(0))}, seed=0).droplevel(0),
@@ -200,12 +209,10 @@ show_table(
 )
 say(
     f"""
-    The toy's lesson is typical: MSP beats the nearest-point distance, (min, min), in
-    {msp_wins:.1%} of the draws. Its four published figures are not, and come out together in only
-    {counted(as_published, "draw")}.
-    """,
-    when=msp_wins > 0.9 and as_published < 0.1 * draws,
-    figures={"MSP's wins (%)": 100 * msp_wins, "draws as published": as_published},
+    The toy is meant to show MSP beating the distance to the nearest training point, which the table
+    calls (min, min). MSP does so in {msp_wins:.1%} of the draws. All four published figures come out
+    together in {as_published:,} of the {counted(draws, "draw")}.
+    """
 )
 
 # %% [markdown]
@@ -242,10 +249,10 @@ say(
 behind = auroc.index[auroc["odin_tuned"] < auroc["msp"]]
 say(
     f"""
-    The skipped setting shows in the tables. It equals MSP, yet on the full data tuned ODIN is behind
-    MSP on {listing(pair_name(*pair) for _, *pair in behind)}.
-    """,
-    when=set(behind.get_level_values("regime")) == {"full"},
+    The setting that ODIN's grid skips makes ODIN equal to MSP, and its absence shows in the paper's
+    tables. With it, tuned ODIN could never trail MSP. Yet on the full data tuned ODIN is behind on
+    {listing(pair_name(*pair) for regime, *pair in behind if regime == "full")}.
+    """
 )
 
 # %% [markdown]

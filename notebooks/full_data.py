@@ -21,16 +21,17 @@ from oodpaper.book import (
     Inquiry,
     check_parameters,
     judge,
+    remark,
     say,
     show_figure,
     show_source,
     show_table,
 )
 from oodpaper.report import claims, figures, standings, tables
-from oodpaper.report.prose import named, share
+from oodpaper.report.prose import counted, listing, named
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import paper
 
 check_parameters(globals())
@@ -38,11 +39,14 @@ check_parameters(globals())
 # %% [markdown]
 # ## One protocol for all
 #
-# Papers on OOD detection differ in their networks, their training and their pairs, so their tables
-# cannot be compared. This paper holds all of that fixed. It trains one classifier on each of
-# CIFAR-10, CIFAR-100 and SVHN. All four detectors read that same classifier, and none sees an OOD
-# image before the test. Each ID set meets every one of seven OOD sets whose classes it does not
-# share, which makes 16 pairs. [The setup](setup.ipynb) has the details.
+# Papers on out-of-distribution (OOD) detection differ in their networks, their training and their
+# datasets, so their tables cannot be compared. Tajwar et al. hold all of that fixed. They train one
+# classifier on each of three in-distribution (ID) datasets: CIFAR-10, CIFAR-100 and SVHN. *Full
+# data* means that the classifier learns from the whole training set.
+#
+# All [four detectors](methods.ipynb) read that same classifier, and none sees an OOD image before
+# the test. Each ID set is tested against those of seven OOD sets that share none of its classes,
+# which makes 16 *pairs*. [The setup](setup.ipynb) has the details.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, epochs=epochs)
@@ -55,8 +59,9 @@ show_source(paper.untuned, paper.untuned_detectors)
 # %% [markdown]
 # ## The pair, or the detector?
 #
-# We count each detector's first places. We also ask what moves the [AUROC](problem.ipynb#two-metrics)
-# more: another detector on the same pair, or another pair for the same detector.
+# A first place says little if the pair decides most of the score. So we also ask what moves the
+# [AUROC](problem.ipynb#two-metrics) more: another detector on the same pair, or another pair for
+# the same detector.
 
 # %% tags=["show-input"]
 firsts, printed_firsts = map(standings.first_places, (ours.rows, printed_full))
@@ -72,88 +77,107 @@ def ranges(table):
 
 
 gaps, printed_gaps = ranges(auroc), ranges(printed_auroc)
-shortfall = auroc.rsub(auroc.max(axis=1), axis=0).max()
-below_chance = (auroc < 50).sum()
+favourite = firsts.index[0]  # it has the most first places
+shortfall = (auroc.max(axis=1) - auroc[favourite]).max()
 
 # %% tags=["answer"]
+places = [f"{named(favourite)} on {counted(firsts[favourite], 'pair')}"]
+places += [f"{named(method)} on {count or 'none'}" for method, count in firsts.iloc[1:].items()]
 judge(
     claims.NO_BEST,
     ours,
     paper=f"""{named(printed_firsts.index[0])} comes first most often, but on only
-    {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs.""",
-    ours=f"""The most successful of four detectors, {named(firsts.index[0])}, is the best on
-    {share(firsts.iloc[0], len(auroc), "pair")} of datasets. The steadiest, {named(shortfall.idxmin())}, trails the best by
-    {shortfall.min():.0f} points out of 100 (AUROC) on its worst pair.""",
+    {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs of datasets.""",
+    ours=f"""We tested four detectors on {counted(len(auroc), "pair")} of datasets, where a pair is
+    one set of images to train on and another to flag as unfamiliar. The winner was
+    {listing(places)}. At its worst, {named(favourite)} fell {shortfall:.1f} points behind the winner,
+    on a scale where guessing scores 50 and a perfect detector 100.""",
     box="answer",
 )
+sources = {PUBLISHED: printed_full, ours.label: ours.rows}
 show_figure(
-    figures.dots({PUBLISHED: printed_full, ours.label: ours.rows}),
+    figures.dots(sources),
     "AUROC on the full data",
     f"""
-    Each line is a pair and each mark a detector, so the rightmost mark wins. Chance is at 50. Ours
-    is {ours.spread}. [Table 8](#table-8) has the figures. {ours.stamp}
+    Each line is a pair of datasets and each mark a detector, so the rightmost mark wins. AUROC is
+    the score on which guessing gets 50. Each of our marks is {ours.spread}. [Table 8](#table-8) has
+    the figures. {ours.stamp}
     """,
-    csv=tables.tidy_sources({PUBLISHED: printed_full, OURS: ours.rows}),
+    csv=tables.tidy_sources(sources),
 )
 
 # %%
 say(
     f"""
-    In the paper the pair matters far more. A pair's best and worst detectors are
-    {printed_gaps["between detectors"]:.1f} points apart on average, and a detector's easiest and
-    hardest pairs {printed_gaps["between pairs"]:.1f}.
+    In the paper the pair matters far more. On average, a detector's easiest and hardest pairs are
+    {printed_gaps["between pairs"]:.1f} points apart, while a pair's best and worst detectors are
+    {printed_gaps["between detectors"]:.1f} apart. In our runs the pairs are
+    {gaps["between pairs"]:.1f} points apart, and the detectors {gaps["between detectors"]:.1f}.
+
+    Our lowest AUROC, of any detector on any pair, is {auroc.min(axis=None):.1f}. Below 50, a detector
+    does worse than guessing.
     """
 )
-say(
+remark(
     f"""
-    On our networks too the pair matters far more than the detector:
-    {gaps["between pairs"]:.1f} points against {gaps["between detectors"]:.1f}.
+    Our most frequent winner, {named(favourite)}, is not the paper's, which is
+    {named(printed_firsts.index[0])}. [Does scale explain it?](beyond_scale.ipynb) asks whether the
+    size of the network is the reason.
     """,
-    when=gaps["between pairs"] > 2 * gaps["between detectors"],
-    figures=gaps,
-)
-say(
-    """
-    Here no detector is below chance on any pair. On a smaller network one can be:
-    [Does scale explain it?](beyond_scale.ipynb) compares them.
-    """,
-    when=below_chance.sum() == 0,
-    figures=below_chance.add_suffix(" below chance"),
+    tested=favourite != printed_firsts.index[0],
 )
 
 # %% [markdown]
 # ## Counting wins
 #
-# For each two detectors, the paper counts the pairs on which one [beats](problem.ipynb#wins) the
-# other. If a detector were simply better than another, its count would be all of the pairs.
+# The paper takes the detectors two at a time, and counts the pairs on which one
+# [beats](problem.ipynb#wins) the other. A detector that was simply better would win them all.
+# Table 1 has these counts for the full data, and for *low data*: a small share of the training set.
 
 # %% tags=["show-input"]
-both = ask(paper.untuned, **settings)  # Table 1 has the low regime too
-wins = standings.count_wins(both.rows)
+both = ask(paper.untuned, **settings)  # on the full data and on low data
 added = paper.own_detectors(both.results.profile)  # by a reader's own profile
 table_1 = ask(paper.own_study, "untuned", "own", **settings).rows if added else both.rows
+larger = {name: rows for name, rows in both.beside().items() if {*TABLE_1} <= {*rows["method"]}}
+
 
 # %%
+def widest(rows):
+    most = standings.count_wins(rows).nlargest(1, "wins").iloc[0]
+    return f"the most one-sided count is {most['wins']} of {counted(most['pairs'], 'pair')}"
+
+
 judge(
     claims.NO_SWEEP,
     both,
-    paper=f"No side wins more than {standings.count_wins(printed)['wins'].max()} of the 16 pairs.",
-    ours=f"No side wins more than {wins['wins'].max()} of the {wins['pairs'].max()} pairs.",
+    paper=f"Between any two detectors, {widest(printed)}.",
+    ours=f"On {both.label.replace('Our', 'our', 1)}, {widest(both.rows)}."
+    + "".join(
+        f" On the paper's own network, which we have trained only for part of Table 1, {widest(rows)}."
+        for rows in larger.values()
+    ),
 )
+measured = {both.label: table_1} | larger
+notes = [
+    "We count wins on the mean over seeds; “by seed” is the range of the single seeds' counts."
+]
+notes = [*notes * (both.seeds > 1), both.stamp] + [
+    f"{name} is the paper's own network, with {counted(rows['seed'].nunique(), 'seed')}."
+    for name, rows in larger.items()
+]
 show_table(
     tables.win_table(
-        {PUBLISHED: published("wins").query("table == '1'"), OURS: table_1}, [*TABLE_1, *added]
+        {PUBLISHED: published("wins").query("table == '1'")} | measured, [*TABLE_1, *added]
     ),
     "Table 1",
     f"""
     The pairs on which the line's detector beats the column's, with no tuning on OOD images. The
-    side that leads is in bold. The published counts are as printed; the
-    [audit](errata.ipynb#the-win-counts) recounts them. Ours count the means over seeds; with
-    several, the range of the single seeds' counts stands below. {both.stamp}
+    side that wins more pairs is in bold. The published counts are as printed; the
+    [audit](errata.ipynb#the-win-counts) recounts them. {" ".join(notes)}
     """,
-    csv=tables.tidy_sources({PUBLISHED: printed, OURS: table_1}),
+    csv=tables.tidy_sources({PUBLISHED: printed} | measured),
 )
 
 # %% [markdown]
-# A win by 0.1 points counts here as much as one by 20. [Which wins are real?](beyond_wins.ipynb)
-# adds the uncertainty. The table's lower half is the subject of the [next section](low_data.ipynb).
+# A win by 0.1 points counts here as much as a win by 20. [Which wins are real?](beyond_wins.ipynb)
+# asks which of them outlast noise. The [next chapter](low_data.ipynb) turns to low data.

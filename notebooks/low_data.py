@@ -18,6 +18,9 @@ epsilon = 0.0  # the input step ε of ODIN and Mahalanobis
 references = 20  # POD's M, the number of reference images per class
 
 # %% tags=["remove-cell"]
+from itertools import combinations
+from textwrap import fill
+
 from oodpaper.book import (
     Inquiry,
     check_parameters,
@@ -28,11 +31,11 @@ from oodpaper.book import (
     show_table,
 )
 from oodpaper.report import claims, figures, standings, style, tables
-from oodpaper.report.names import regime_name
-from oodpaper.report.prose import share
+from oodpaper.report.names import detector_name, regime_name
+from oodpaper.report.prose import counted, listing, named, share
 from oodpaper.report.published import published
 from oodpaper.report.standings import TABLE_1
-from oodpaper.report.tables import OURS, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import paper
 
 check_parameters(globals())
@@ -41,9 +44,10 @@ check_parameters(globals())
 # ## The same study, on a tenth of the images
 #
 # Perhaps a narrower setting has a clear winner. Labelled images are often scarce, as in medicine or
-# ecology, so the paper repeats everything on the first 10% of each class. It trains for five times
-# as many epochs, and leaves the test sets whole. Both the classifier and the detectors that are
-# fitted to the training set now have less to learn from.
+# ecology, so the paper repeats [its study](full_data.ipynb) on *low data*: the first 10% of each
+# class's training images. It trains for five times as many epochs, and leaves the test sets whole.
+# The classifier now has less to learn from, and so do Mahalanobis and POD, the two detectors that
+# are fitted to the training set.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
@@ -53,112 +57,166 @@ printed = standings.of_methods(published("results"), TABLE_1)
 show_source(paper.untuned, paper.untuned_detectors)
 
 # %% [markdown]
-# Four detectors make six *match-ups* of one against another. A match-up's leader is the side that
-# wins more pairs, and the paper's claim is that less data changes it.
+# Four detectors make six *match-ups* of one against another. The leader of a match-up is the
+# detector that [wins](problem.ipynb#wins) on more pairs of datasets. We count the match-ups that have
+# one leader on the full data, and the other on low data.
 
 # %% tags=["show-input"]
-counts = standings.count_wins(ours.rows)
-reversed_ours = standings.reversals(counts)
-reversed_printed = standings.reversals(standings.count_wins(printed))
-
-figure, axes = style.subplots(1, 2, sharey=True)
-for axis, (title, rows) in zip(
-    axes, {PUBLISHED: printed, ours.label: ours.rows}.items(), strict=True
-):
-    places = standings.as_printed(standings.means(rows)).rank(axis=1, ascending=False)
-    for method, mean_place in places.groupby("regime").mean().rename(regime_name).items():
-        axis.plot(mean_place, markersize=8, **style.point_style(method))
-    axis.set(title=title, xlim=(-0.25, 1.25), ylim=(4.15, 0.85), yticks=[1, 2, 3, 4])
-axes[0].set_ylabel("Mean place (1 is best)")
-style.detector_legend(figure, TABLE_1)
+sources = {PUBLISHED: printed, ours.label: ours.rows}
+counts = {name: standings.count_wins(rows) for name, rows in sources.items()}
+reversed_printed, reversed_ours = map(standings.reversals, counts.values())
 
 # %% tags=["answer"]
-sources = {PUBLISHED: printed, OURS: ours.rows}
+overtaking = listing(f"{named(low)} overtook {named(full)}" for full, low in reversed_ours)
 judge(
     claims.DATA_SIZE,
     ours,
-    paper=f"Between two detectors, less data changes the leader in {len(reversed_printed)} of 6 match-ups.",
-    ours=f"""We compare the four detectors two at a time. With less data, the one that usually wins
-    changes in {share(len(reversed_ours), 6, "comparison")}.""",
+    paper=f"""Four detectors make 6 comparisons of one against another. With 10% of the training
+    images, {len(reversed_printed)} of the 6 come out the other way.""",
+    ours=f"""We compared four detectors two at a time, to see which of the two wins on more pairs of
+    datasets. We then cut the training images to {100 * ours.results.profile.fraction:g}% and compared
+    them again. Winner and loser swapped places in {share(len(reversed_ours), 6, "comparison")}"""
+    + (f": {overtaking}." if reversed_ours else "."),
     box="answer",
 )
+
+match_ups = list(combinations(TABLE_1, 2))
+looks = {
+    "full": {"color": style.INK, "marker": "o", "markersize": 5},
+    "low": {"color": style.INK, "marker": "o", "markersize": 10, "markerfacecolor": "none"},
+}
+figure, axes = style.subplots(1, 2, height=3.2, sharey=True)
+for axis, (title, count) in zip(axes, counts.items(), strict=True):
+    lead = (count["wins"] - count["losses"]).unstack("regime").loc[match_ups]
+    colours = [style.OOD_COLOUR if flips else style.GREY for flips in lead.prod(axis=1) < 0]
+    axis.hlines(range(6), lead["full"], lead["low"], colours, linewidth=2)
+    for regime, look in looks.items():
+        axis.plot(lead[regime].to_numpy(), range(6), linestyle="none", **look)
+    reach = 1.12 * count["pairs"].max()
+    axis.axvline(0, color=style.INK, linewidth=1, linestyle=":")
+    axis.set(title=title, xlim=(-reach, reach), ylim=(5.5, -0.5))
+axes[0].set_yticks(range(6), [" vs ".join(map(detector_name, both)) for both in match_ups])
+figure.supxlabel("Pairs won by the first detector, less pairs won by the second", size="medium")
+flip = {"The leader changes": {"color": style.OOD_COLOUR, "linestyle": "-", "linewidth": 2}}
+style.legend(figure, {regime_name(regime): look for regime, look in looks.items()} | flip)
 show_figure(
     figure,
-    "Mean place in each regime",
+    "Who leads, on full and on low data",
     f"""
-    The detectors are placed first to fourth on each pair, and their places averaged. Lines that
-    cross change order on average, though the same one may still win more pairs. Low data is 10% of
-    the training set in the paper, and {100 * ours.results.profile.fraction:g}% in ours. {ours.stamp}
-    """,
-)
-
-# %% tags=["show-input"]
-by_seed = ours.rows.groupby(["regime", "method", "seed"], sort=False)["auroc"].mean().reset_index()
-printed_means = printed.groupby(["regime", "method"], sort=False)["auroc"].mean().reset_index()
-mean = by_seed.pivot_table("auroc", "method", "regime")
-change = mean["low"] - mean["full"]
-
-# %%
-show_table(
-    tables.metric_table({PUBLISHED: printed_means, OURS: by_seed}, lines=["regime"]),
-    "Mean AUROC over the pairs",
-    f"""
-    In percent, over the paper's 16 pairs and our {len(ours.rows.groupby(["id", "ood"]))}. Ours is
-    {ours.spread}. The best of each line is in bold. {ours.stamp}
+    Each line compares two detectors. To the right of zero the first wins on more pairs of datasets,
+    and to the left the second. A line that crosses zero is a change of leader. The published panel
+    is [recounted](errata.ipynb#the-win-counts) from the paper's Tables 8 and 9. {ours.stamp}
     """,
     csv=tables.tidy_sources(sources),
 )
+
+# %% [markdown]
+# ## What does less data cost?
+#
+# The order can stay as it was while every detector gets worse. So we also compare the mean
+# [AUROC](problem.ipynb#two-metrics) on the full data with that on low data.
+
+# %% tags=["show-input"]
+larger = ours.beside()  # our runs of the paper's own network, if any
+means = {
+    name: rows.groupby(list(rows.filter(["regime", "method", "seed"])), sort=False)["auroc"].mean()
+    for name, rows in (sources | larger).items()
+}
+printed_change, change = (
+    (means[name]["low"] - means[name]["full"]).groupby("method", sort=False).mean()
+    for name in sources
+)
+
+
+# %%
+def changes(by_method):
+    return listing(f"{n:+.1f} for {named(m)}".replace("-", "−", 1) for m, n in by_method.items())
+
+
 say(
     f"""
-    In the paper, less data hurts all four about equally. On our networks it costs each of them between
-    {-change.max():.0f} and {-change.min():.0f} points, and the two that read the confidence lose the most.
+    In the paper, less data changes the mean AUROC by {changes(printed_change)}. On
+    {ours.label.replace("Our", "our", 1)} the changes are {changes(change)}.
+    """
+)
+note = "".join(
+    f" {name} is the paper's own network, with {counted(rows['seed'].nunique(), 'seed')}."
+    for name, rows in larger.items()
+)
+show_table(
+    tables.metric_table({name: m.reset_index() for name, m in means.items()}, lines=["regime"]),
+    "Mean AUROC over the pairs",
+    f"""
+    In percent, over the paper's 16 pairs and our {ours.rows.groupby(["id", "ood"]).ngroups}. The best
+    of each line is in bold. Each of our figures is {ours.spread}. {ours.stamp}{note}
     """,
-    when=change[["msp", "odin"]].max() < change[["mahalanobis", "pod"]].min() and change.max() < 0,
-    figures=change,
+    csv=tables.tidy_sources(sources | larger),
 )
 
 # %% [markdown]
 # ## Who leads now?
 #
-# The paper puts Mahalanobis's losses down to its covariance, which must now be estimated from a
-# tenth of the images. That is its case for POD, its own proposal, which estimates none. The paper
-# does not test this cause.
+# In the paper, Mahalanobis falls behind on low data. The authors blame its covariance matrix, which
+# must now be estimated from a tenth of the images. That is their case for POD, their own detector,
+# which needs no covariance. They do not test this cause.
+#
+# The next two claims need only low data, so they are judged on the largest network that we have
+# trained on low data.
 
 # %% tags=["show-input"]
 low = ask(paper.untuned, regime="low", **settings)
+largest = ask(paper.untuned, regime="low", largest=True, **settings)
 printed_low = standings.in_regime(printed, "low")
-wins, printed_wins = (standings.count_wins(r).loc["low"]["wins"] for r in (low.rows, printed_low))
-pairs = len(standings.means(low.rows))
+wins, low_wins, printed_wins = (
+    standings.count_wins(rows).loc["low"]["wins"] for rows in (largest.rows, low.rows, printed_low)
+)
+pairs = len(standings.means(largest.rows))
 
 # %%
-if low.extent != ours.extent:
-    say(f"This section needs only low data, on which larger networks have run. {low.stamp}")
 judge(
     claims.ODIN_LEADS,
-    low,
-    paper=f"ODIN beats each of them on at least {printed_wins['odin'].min()} of the 16 pairs.",
+    largest,
+    paper=f"""ODIN beats each of the other three on at least {printed_wins["odin"].min()} of the 16
+    pairs.""",
     ours=f"ODIN beats each of the other three on at least {wins['odin'].min()} of the {pairs} pairs.",
 )
 judge(
     claims.POD_LEADS,
-    low,
-    paper=f"""POD beats Mahalanobis on {printed_wins["pod", "mahalanobis"]} pairs, and MSP on
+    largest,
+    paper=f"""POD beats Mahalanobis on {printed_wins["pod", "mahalanobis"]} of the 16 pairs, and MSP on
     {printed_wins["pod", "msp"]} by [our recount](errata.ipynb#the-win-counts).""",
     ours=f"""POD beats Mahalanobis on {wins["pod", "mahalanobis"]} of the {pairs} pairs, and MSP on
     {wins["pod", "msp"]}.""",
 )
+if low.label != largest.label:
+    say(
+        f"""
+        On {low.label.replace("Our", "our", 1)}, a smaller network with
+        {counted(low.seeds, "seed")} on low data, ODIN beats each of the other three on at
+        least {low_wins["odin"].min()} of the {len(standings.means(low.rows))} pairs. There POD beats
+        Mahalanobis on {low_wins["pod", "mahalanobis"]}, and MSP on {low_wins["pod", "msp"]}.
+        """
+    )
+networks = {each.label: each for each in (low, largest)}
+panels = {PUBLISHED: printed_low} | {name: each.rows for name, each in networks.items()}
+scales = " ".join(
+    f"{name} has {counted(each.seeds, 'seed')}: each mark is {each.spread}."
+    if each.seeds > 1
+    else f"{name} has one seed."
+    for name, each in networks.items()
+)
 show_figure(
-    figures.dots({PUBLISHED: printed_low, low.label: low.rows}),
+    figures.dots({fill(name, 18, break_on_hyphens=False): rows for name, rows in panels.items()}),
     "AUROC on low data",
     f"""
-    Each line is a pair and each mark a detector. Ours is {low.spread}. [Table 9](#table-9) has
-    the figures. {low.stamp}
+    Each line is a pair of datasets and each mark a detector, so the rightmost mark wins. {scales}
+    [Table 9](#table-9) has the figures.
     """,
-    csv=tables.tidy_sources({PUBLISHED: printed_low, OURS: low.rows}),
+    csv=tables.tidy_sources(panels),
 )
 
 # %% [markdown]
-# If the order depends on the amount of data, averaging over more pairs cannot settle it, and you
-# cannot easily know which regime your own data is in. [An appendix](full_vs_low.ipynb) follows each
-# match-up from one regime to the other, and [When does the order flip?](beyond_flips.ipynb) tries
-# the amounts in between.
+# Why does this matter? If the order depends on the amount of data, then no average over more pairs
+# can settle it, and you cannot easily tell whether your own training set counts as large or small.
+# [An appendix](full_vs_low.ipynb) gives the paper's own figures of the match-ups, and [When does the
+# order flip?](beyond_flips.ipynb) tries the amounts of data in between.

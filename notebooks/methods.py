@@ -158,8 +158,10 @@ show_figure(
 # $$
 #
 # $$
-# \Sigma = \frac{1}{N} \sum_{j=1}^N \big(h(x_j) - \mu_{y_j}\big)\big(h(x_j) - \mu_{y_j}\big)^\top. \tag{10}
+# \Sigma = \frac{1}{N} \sum_{j=1}^N r_j r_j^\top, \tag{10}
 # $$
+#
+# where $r_j = h(x_j) - \mu_{y_j}$ is an image's offset from the mean of its class.
 #
 # The squared distance $d_i(x) = (h(x) - \mu_i)^\top \Sigma^{-1} (h(x) - \mu_i)$ counts a step for
 # more along directions in which the training features vary little. As in ODIN, the image may first

@@ -207,12 +207,12 @@ ood_scores = {name: sets[data.ood_name] for name, sets in result.ood_scores.item
 show_figure(
     score_plots.histograms(result.id_scores, ood_scores),
     "The scores",
-    "Histograms of each detector's scores. The less the two overlap, the better it separates them.",
+    "Each detector's scores on this page's small network. The less the two overlap, the better it separates them.",
 )
 show_figure(
     score_plots.roc_curves(result.id_scores, ood_scores),
     "ROC curves",
-    "What each threshold catches, against its false alarms. AUROC is the area under the curve.",
+    "What each threshold catches, against its false alarms, on the same network. AUROC is the area under the curve.",
 )
 
 # %% [markdown]
@@ -305,13 +305,14 @@ is_first = (winners["method"] == "Nearest") & ~winners["is_tied"]
 say(f"`Nearest` comes first in {share(is_first.sum(), len(winners), 'comparison')}.", box="answer")
 scale.show()
 show_table(
-    tables.metric_table({tables.OURS: rows}, lines=("regime", "id", "ood")),
+    tables.metric_table({scale.label: rows}, lines=("regime", "id", "ood")),
     "AUROC with the new detector",
     f"As in Tables 8 and 9, in percent; each figure is {scale.spread}. {scale.stamp}",
     csv=rows,
 )
 show_table(
-    tables.win_table({tables.OURS: rows}, list(detectors)),
+    tables.win_table({scale.label: rows}, list(detectors)),
     "Wins with the new detector",
     f"As in Table 1: the pairs on which the line's detector beats the column's. {scale.stamp}",
+    csv=rows,
 )

@@ -70,15 +70,16 @@ show_figure(
 #
 # ## Two metrics
 #
-# **AUROC**, the area under the ROC curve, is the chance that a random ID image outscores a random OOD image, with a tie as a half:
+# **AUROC** is the chance that the score $s$ of a random ID image is above the score $s'$ of a random
+# OOD image, with a tie counted as a half:
 #
 # $$
-# \text{AUROC} = P\big(S(x_{in}) > S(x_{out})\big) + \tfrac12 P\big(S(x_{in}) = S(x_{out})\big).
+# \text{AUROC} = P(s > s') + \tfrac12 P(s = s').
 # $$
 #
-# That curve plots the share of ID images accepted against the
-# share of OOD images accepted as $\tau$ moves. 100% is perfect, and 50% is a coin toss. Below 50%,
-# the detector trusts OOD images *more* than ID ones.
+# 100% is perfect, and 50% is a coin toss. Below 50%, the detector trusts OOD images *more* than ID
+# ones. The name means the area under the ROC curve, which plots the share of ID images accepted
+# against the share of OOD images accepted as $\tau$ moves.
 #
 # **FNR@95** is the share of ID images that are flagged, at the lowest threshold that flags 95% of
 # the OOD images. It is the price of being that careful, so lower is better.

@@ -20,11 +20,13 @@ import html
 import json
 
 import numpy as np
+import pandas as pd
 
-from oodpaper.book import check_parameters, judge, say, show_figure, show_table, toys
+from oodpaper.book import check_parameters, judge, remark, say, show_figure, show_table, toys
 from oodpaper.book.toys import ToyDetectors
 from oodpaper.report import standings, style
 from oodpaper.report.prose import counted
+from oodpaper.report.published import published
 from oodpaper.report.verdicts import Claim
 from oodpaper.system.checks import check_count
 
@@ -33,10 +35,11 @@ check_count("seed", seed, minimum=0)
 
 # %% [markdown]
 # If rankings differ between benchmarks, one might blame the networks or the tuning. These two
-# datasets in the plane have neither. Each has two ID classes and a cluster of OOD points, and on
-# each we compare the simplest member of the two families:
+# datasets in the plane have neither. Each has two in-distribution (ID) classes and a cluster of
+# out-of-distribution (OOD) points. On each we compare the simplest detectors of two kinds:
 #
-# - **Confidence:** MSP of a linear classifier, which grows with the distance from its *boundary*.
+# - **Confidence:** a linear classifier's top probability (MSP), which grows with the distance from
+#   the *boundary* between the classes.
 # - **Distance:** minus the squared distance to the nearest *training point*.
 #
 # The two disagree wherever "far from the boundary" and "near the data" come apart. The paper
@@ -74,7 +77,9 @@ judge(
     geometry,
     rows.assign(regime="toys", id=rows["toy"], ood="cluster"),
     paper="Distance wins one toy dataset and confidence the other, each with a perfect score.",
-    ours=f"""In the median draw, {leader[1]} on Toy 1, and {leader[2]} on Toy 2.""",
+    ours=f"""On two made-up datasets, we set a detector that reads a classifier's confidence against one
+    that measures the distance to the training points. By their median scores over
+    {counted(draws, "random draw")}, {leader[1]} on Toy 1, and {leader[2]} on Toy 2.""",
     box="answer",
 )
 
@@ -96,10 +101,21 @@ def centres(toy):
     return f"The classes' means are {first} and {second}, and that of the OOD points is {ood}."
 
 
+def point_rows(toy):
+    parts = {
+        "training": pd.DataFrame(toy.train).assign(label=toy.train_labels + 1),
+        "ID test": pd.DataFrame(toy.test).assign(label=toy.test_labels + 1),
+        "OOD": pd.DataFrame(toy.ood),
+    }
+    points = pd.concat(parts, names=["split"]).rename(columns={0: "x", 1: "y"})
+    return points.reset_index("split").convert_dtypes()
+
+
 show_figure(
     toys.toy_figure(shown[1], families),
     "Figure 1",
     f"Toy 1, drawn with seed {seed}. {centres(shown[1].toy)} Darker is more in-distribution.",
+    csv=point_rows(shown[1].toy),
 )
 
 # %% [markdown]
@@ -118,6 +134,7 @@ show_figure(
     in its mean. Darker is more in-distribution. Training and test points are both marked, and
     distance is to the training ones alone.
     """,
+    csv=point_rows(shown[2].toy),
 )
 
 # %% [markdown]
@@ -156,8 +173,8 @@ say(f'<div class="toys">{playable(1, toy_1_ood)}{playable(2, toy_2_ood)}</div>')
 # ## One draw, and many
 #
 # The paper reports one draw of each toy. Toy 2 has only 16 ID and 10 OOD test points, so its
-# figures move from draw to draw. With the paper's geometry, seed 0 happens to repeat the published
-# figures; the [audit](errata.ipynb#how-typical-is-toy-2) counts how rare that is.
+# figures move from draw to draw. The [audit](errata.ipynb#how-typical-is-toy-2) counts how often a
+# draw repeats the published figures.
 
 # %%
 show_table(
@@ -169,11 +186,18 @@ show_table(
     """,
     csv=rows,
 )
+printed = published("toys").itertuples()
+remark(
+    f"Seed {seed}, which Figures 1 and 2 show, happens to repeat the published figures.",
+    tested=all(np.isclose(100 * shown[p.toy].aurocs()[p.method], p.auroc) for p in printed),
+)
 lowest = min(toy.accuracies()[method] for toy in shown.values() for method in families)
 say(
-    "Accuracy gives no warning: in the draws shown, both methods classify every ID test point.",
-    when=lowest == 1,
-    figures={"the lowest accuracy (%)": 100 * lowest},
+    f"""
+    Would accuracy have warned us of a failure? In the draws of Figures 1 and 2, both methods put
+    {"every ID test point" if lowest == 1 else f"at least {int(100 * lowest)}% of the ID test points"}
+    in the right class.
+    """
 )
 
 # %% [markdown]
