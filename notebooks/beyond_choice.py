@@ -4,7 +4,7 @@
 # ---
 
 # %% [markdown]
-# # Can the winner be predicted, or the choice avoided?
+# # Can we avoid choosing a detector?
 
 # %% tags=["parameters"]
 profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
@@ -17,6 +17,7 @@ goal = 5.0  # the worst regret to stay below, in AUROC points
 
 # %% tags=["remove-cell"]
 from contextlib import suppress
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from oodpaper.book import (
     Inquiry,
     answer,
     check_parameters,
+    remark,
     say,
     show_figure,
     show_source,
@@ -33,8 +35,8 @@ from oodpaper.book import (
 )
 from oodpaper.detectors import Combined
 from oodpaper.report import figures, standings, style, tables
-from oodpaper.report.names import dataset_name
-from oodpaper.report.prose import counted
+from oodpaper.report.names import dataset_name, network_name, regime_name
+from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.report.standings import TABLE_1
 from oodpaper.study import PROFILES, beyond
 from oodpaper.study.committed import NotCommittedError
@@ -44,20 +46,29 @@ check_parameters(globals())
 check_number("goal", goal)
 
 # %% [markdown]
-# ## Predicting the winner
+# ## Avoiding the choice
 #
-# {cite:t}`tajwar2021` end by asking how the statistics of a dataset bear on each detector. We ask a
-# narrow form of that question. The *gap* is the AUROC of the better distance detector (Mahalanobis
-# or POD), less that of the better softmax detector (MSP or ODIN). Can its sign be told from the
-# features, before any OOD image is seen?
+# Some detectors read the network's confidence, and others measure a distance to the training images.
+# If the two families fail on different datasets, their average might never fail badly. *Combined* is
+# our own detector: the mean of MSP, ODIN, [NNGuide and KNN](beyond_detectors.ipynb). The four scores
+# $S_k$ have different units, so Combined first standardises each by its mean $\mu_k$ and standard
+# deviation $\sigma_k$ on up to 2,000 training images:
 #
-# - **Within ÷ between scatter:** the mean squared distance of a training image from its class mean,
-#   over that of the class means from their centre. Tight classes should suit a distance.
-# - **Samples per dimension:** training images per feature. A covariance needs many.
-# - **Effective dimension:** $(\sum_i \lambda_i)^2 / \sum_i \lambda_i^2$ for the eigenvalues
-#   $\lambda_i$ of the within-class covariance.
-# - **The features' mean norm,** and its standard deviation over its mean.
-# - **OOD norm ÷ ID norm,** for comparison only: it needs the OOD images.
+# $$S(x) = \frac{1}{4} \sum_{k=1}^{4} \frac{S_k(x) - \mu_k}{\sigma_k}.$$
+#
+# Fitting it takes no OOD image, and `op.Combined` works in `op.compare` like any other detector.
+
+# %%
+show_source(Combined.fit_outputs, Combined.score_outputs)
+
+# %% [markdown]
+# We did use OOD test images to choose those four parts, on the `cpu` networks for CIFAR-10 with
+# seed 0 ([how](what_was_run.ipynb#departures-and-hindsight)). We call these the *design* networks.
+# Combined was then frozen, and we measure it on the other networks, which we call *held out*.
+#
+# A *case* is one pair of datasets, on the full data or on low data. In this chapter, a detector's
+# *regret* in a case is the number of AUROC points by which it trails the best of the paper's four.
+# So the regret is negative for a detector that beats all four.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
@@ -70,6 +81,141 @@ for name in ("length", "sweep", "pretrained"):
         if found.rows["id"].isin(ours.rows["id"]).all():
             groups[name] = found
 show_source(beyond.choice)
+
+# %% tags=["show-input"]
+cpu = PROFILES["cpu"]
+design = f"id == 'cifar10' and seed == 0 and network in {[cpu.network.name, cpu.backbone.name]}"
+parts = {
+    "Held out": f"not ({design})",
+    "Other ID sets": "id != 'cifar10'",
+    "Others on CIFAR-10": f"id == 'cifar10' and not ({design})",
+    "Design": design,
+}
+
+
+def regret_of(rows):
+    """CIFAR-10 may have fewer seeds than the other ID sets."""
+    return pd.concat([standings.regrets(own, TABLE_1) for _, own in rows.groupby("id", sort=False)])
+
+
+# %%
+def described(rows):
+    """The network, and the regime if there is only one."""
+    network = literal(listing(map(network_name, rows["network"].unique())))
+    regime, *others = rows["regime"].unique()
+    return network if others else f"{network} with {regime_name(regime).lower()}"
+
+
+# For each kind of network: its rows, its panel's title, and its name in a sentence.
+kinds = {"from scratch": (ours["later"], ours.label, described(ours["later"]))}
+for label, rows in ask(beyond.later).beside().items():
+    if set(rows["method"]) == set(ours["later"]["method"]):
+        kinds["on the paper's network"] = (
+            rows,
+            f"{label}, {listing(rows['regime'].unique())} data",
+            described(rows),
+        )
+if found := groups.get("pretrained"):
+    kinds["pretrained"] = (
+        found["pretrained"],
+        "Our pretrained network",
+        "a pretrained network",
+    )
+fresh = {name: kind for name, kind in kinds.items() if not kind[0].query(parts["Held out"]).empty}
+kinds, judged_on = fresh or kinds, "Held out" if fresh else "Design"
+
+regrets = {name: regret_of(rows.query(parts[judged_on])) for name, (rows, *_) in kinds.items()}
+at_worst = pd.DataFrame({kinds[name][2]: regret.max() for name, regret in regrets.items()})
+worst = at_worst.max(axis=1)
+extent = "; ".join(groups[name].extent for name in ("later", "pretrained") if name in groups)
+if beside := kinds.get("on the paper's network"):
+    extent += f"; `paper` profile, {beside[0]['network'].iloc[0]}, {counted(beside[0]['seed'].nunique(), 'seed')}"
+if not fresh:
+    extent += "; only the design networks, which flatters Combined"
+
+# %% tags=["answer"]
+behind = [
+    f"{points:z.1f} points on {network}" for network, points in at_worst.loc["combined"].items()
+]
+beaten_on = at_worst.columns[at_worst.idxmin() != "combined"]
+rivals = f"A single detector has a better worst case on {listing(beaten_on)}."
+answer(
+    f"""
+    We averaged four detectors, hoping never to fall more than {goal:g} AUROC points behind the best of
+    the paper's detectors on any pair of datasets. The average {"meets" if worst["combined"] <= goal else "misses"} that goal:
+    its worst shortfall is {listing(behind)}.
+    {rivals if len(beaten_on) else "No single detector has a better worst case."}
+    """,
+    f"the {extent}",
+)
+panels = {fill(kinds[name][1], 17): regret for name, regret in regrets.items()}
+figure = figures.regret_strips(panels, goal=goal)
+figure.axes[0].xaxis.set_major_formatter(
+    lambda x, _: "" if x in (10, 40) else f"{x:g}".replace("-", "−")
+)
+show_figure(
+    figure,
+    f"The combined detector on {'held-out' if fresh else 'its design'} networks",
+    f"""
+    *Combined* is the average. Each dot is one pair of datasets, on the full data or on low data. Its
+    *regret* is the distance to the best of the paper's four detectors, and the number is the worst
+    regret. The panels show {listing(at_worst.columns)}. Ours: {extent}.
+    """,
+    csv=pd.concat(rows.query(parts[judged_on]) for rows, *_ in kinds.values()).filter(
+        regex="^(?!fold_)"
+    ),
+)
+
+# %% [markdown]
+# The held-out networks for CIFAR-10 are tested on the same images as the design networks. So the
+# tables also give those networks and the other ID sets apart.
+
+# %%
+for name, (rows, _, network) in kinds.items():
+    found = {title: rows.query(condition) for title, condition in parts.items()}
+    table = pd.DataFrame(
+        {title: regret_of(own).max() for title, own in found.items() if not own.empty}
+    )
+    show_table(
+        tables.readable(table.sort_values(judged_on)),
+        f"Worst regret against the paper's four, {name}",
+        f"""
+        In AUROC points, the lowest first. Ours: {network} ({literal(listing(rows["network"].unique()))}),
+        {counted(rows["seed"].nunique(), "seed")}.
+        """,
+        csv=rows.filter(regex="^(?!fold_)"),
+    )
+single = worst.drop("combined")
+remark(
+    f"""
+    Over all of these networks together, Combined is still the steadiest detector.
+    Its worst regret is {worst["combined"]:.1f} points, and that of the next detector,
+    {named(single.idxmin())}, is {single.min():.1f}.
+    """,
+    tested=worst["combined"] < single.min(),
+)
+
+# %% [markdown]
+# [The chapter on scale](beyond_scale.ipynb) tests Combined on public networks too, and
+# [Which detector should I try first?](first_choice.ipynb) draws the advice.
+#
+# ## Predicting the winner
+#
+# We could also avoid a blind choice by predicting which detector will win. {cite:t}`tajwar2021` end
+# by asking how the statistics of a dataset bear on each detector, and we ask a narrow form of that
+# question. The *gap* is the AUROC of the better distance detector (Mahalanobis or POD), less that of
+# the better confidence detector (MSP or ODIN). Can the gap's sign be told from one of these
+# statistics of the features, before any OOD image is seen?
+#
+# - **Within ÷ between scatter:** the mean squared distance of a training image from its class mean,
+#   over that of the class means from their centre. Tight classes should suit a distance.
+# - **Samples per dimension:** training images per feature. A covariance needs many.
+# - **Effective dimension:** $(\sum_i \lambda_i)^2 / \sum_i \lambda_i^2$ for the eigenvalues
+#   $\lambda_i$ of the within-class covariance.
+# - **The features' mean norm,** and the norm's standard deviation over its mean.
+# - **OOD norm ÷ ID norm,** for comparison only, since it needs the OOD images.
+#
+# This takes many networks, so we add those of [the chapter on flips](beyond_flips.ipynb).
 
 # %% tags=["show-input"]
 marks = []
@@ -128,7 +274,7 @@ within_network = (gaps["gap"] - gaps.groupby("recipe")["gap"].transform("mean"))
 
 # %%
 figure, axes = style.subplots(2, 3, height=5, sharey=True)
-kinds = {
+looks = {
     "hue": gaps["id"].map(dataset_name),
     "style": gaps["is_pretrained"].map({False: "From scratch", True: "Pretrained"}),
 }
@@ -140,7 +286,7 @@ for axis, (name, title) in zip(axes, statistics.items(), strict=True):
         s=16,
         palette=palette,
         ax=axis,
-        **{k: v.to_numpy() for k, v in kinds.items()},
+        **{k: v.to_numpy() for k, v in looks.items()},
     )
     axis.axhline(0, color=style.INK, linewidth=1)
     axis.set(
@@ -150,7 +296,7 @@ for axis, (name, title) in zip(axes, statistics.items(), strict=True):
     )
     axis.get_legend().remove()
 figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=5)
-figure.supylabel("Distance minus softmax (AUROC points)", size="medium")
+figure.supylabel("Distance minus confidence (AUROC points)", size="medium")
 extents = "; ".join(dict.fromkeys(found.extent for found in groups.values()))
 most = gaps.drop_duplicates("recipe")["id"].value_counts()
 show_figure(
@@ -160,140 +306,32 @@ show_figure(
     Each mark is one network and OOD set. Above the line, a distance detector wins. Of the
     {most.sum()} networks, {most.iloc[0]} have {dataset_name(most.index[0])} as ID. Ours: {extents}.
     """,
+    csv=gaps,
 )
 show_table(
     skill.rename_axis("Prediction from"),
     "How well each statistic predicts the gap",
     """
-    The correlation is over all marks above. For the other columns, a line in the statistic's
-    logarithm is fitted on all ID sets but one, and tested on that one: its mean absolute error, and
-    how often it gets the sign right. The first two lines are blind guesses.
+    The correlation is over all marks above. For the other columns, we fit the gap with a line in the
+    statistic's logarithm on all ID sets but one, and test the line on that one. *Error* is its mean
+    absolute error, and *Right family* how often it gets the gap's sign right. The first two lines are
+    blind guesses, which use no statistic.
     """,
     csv=gaps,
     decimals=2,
 )
+if len(most) > 1:
+    say(
+        f"""
+        On an ID set that it was not fitted on, the best statistic that needs no OOD image names the
+        winning family {informed:.0f}% of the time. That is {"better" if informed > blind else "no better"}
+        than a blind guess, which is right {blind:.0f}% of the time.
+        """
+    )
 say(
     f"""
-    On an unseen ID set, the best statistic of the ID features names the winning family
-    {informed:.0f}% of the time. A blind guess does so {blind:.0f}% of the time.
-    """,
-    when=informed <= blind,
-    figures={"best statistic (%)": informed, "blind guess (%)": blind},
-)
-say(
-    f"""
-    Of the gap's variance, {within_network:.0%} lies between the OOD sets of one network, and no
-    statistic of the ID data can explain that part. With only {counted(len(most), "ID set")}, a
-    correlation here is a lead to follow and not a law.
+    Of the gap's variance, {within_network:.0%} lies between the OOD sets of one network. No statistic of
+    the ID images can explain that part. The correlations rest on only {counted(len(most), "ID set")},
+    so they may not hold on others.
     """
-)
-
-# %% [markdown]
-# ## Avoiding the choice
-#
-# If the families fail in different cases, an average of them might never fail badly. *Combined* is
-# our own detector: the mean of MSP, ODIN, NNGuide and KNN. Their scores have different units, so it
-# first standardises each by its mean $\mu_k$ and standard deviation $\sigma_k$ on up to 2,000
-# training images:
-#
-# $$S(x) = \frac{1}{4} \sum_{k=1}^{4} \frac{S_k(x) - \mu_k}{\sigma_k}.$$
-#
-# Fitting it takes no OOD image, and `op.Combined` works in `op.compare` like any other detector.
-
-# %%
-show_source(Combined.fit_outputs, Combined.score_outputs)
-
-# %% [markdown]
-# Choosing those four parts did take OOD test images, on the `cpu` networks for CIFAR-10 with seed 0
-# ([how](what_was_run.ipynb#departures-and-hindsight)). The detector was then frozen, and it is judged
-# on all the other networks, which we call *held out*. CIFAR-10's other networks share their images with
-# the design, so the tables give them and the other ID sets apart.
-#
-# A *case* is one pair in one regime. *Regret* is here the AUROC points by which a detector trails the
-# best of the paper's four in a case, so it is negative for one that beats them all.
-
-# %% tags=["show-input"]
-settings = {"From scratch": ours["later"]}
-if "pretrained" in groups:
-    settings["Pretrained"] = groups["pretrained"]["pretrained"]
-
-
-def regret_of(rows):
-    """CIFAR-10 may have fewer seeds than the other ID sets."""
-    return pd.concat([standings.regrets(own, TABLE_1) for _, own in rows.groupby("id", sort=False)])
-
-
-cpu = PROFILES["cpu"]
-design = f"id == 'cifar10' and seed == 0 and network in {[cpu.network.name, cpu.backbone.name]}"
-parts = {
-    "Held out": f"not ({design})",
-    "Other ID sets": "id != 'cifar10'",
-    "Others on CIFAR-10": f"id == 'cifar10' and not ({design})",
-    "Design": design,
-}
-fresh = {name: rows for name, rows in settings.items() if not rows.query(parts["Held out"]).empty}
-settings, judged_on = fresh or settings, "Held out" if fresh else "Design"
-held_out = {name: regret_of(rows.query(parts[judged_on])) for name, rows in settings.items()}
-worst = pd.concat(held_out).max()
-single = worst.drop("combined")
-from_scratch = next(iter(held_out.values())).max().sort_values()
-is_deep = "From scratch" in fresh and ours.network == PROFILES["deep"].network.name
-extents = [
-    f"{name.lower()}: {groups[key].extent}"
-    for name, key in {"From scratch": "later", "Pretrained": "pretrained"}.items()
-    if name in settings
-]
-extents += [] if fresh else ["only those that Combined was designed on, which flatters it"]
-stamp = f"Ours, {'; '.join(extents)}."
-
-# %% tags=["answer"]
-answer(
-    f"""
-    We could not predict the winner, nor safely avoid the choice. At its worst, an average of four
-    detectors trails the best of the paper's four by {worst["combined"]:.0f} AUROC points. Every single detector
-    trails by {int(single.min())} or more on some network, but on one seed of our deep ones KNN is the safer.
-    """,
-    f"networks {'; and '.join(extents)}",
-    when=is_deep
-    and ours.seeds == 1
-    and "Pretrained" in fresh
-    and informed <= blind
-    and goal < worst["combined"] < single.min()
-    and from_scratch.index[0] == "knn",
-    figures={
-        "Combined's worst regret": worst["combined"],
-        "the lowest of a single detector": single.min(),
-    },
-)
-show_figure(
-    figures.regret_strips(held_out, goal=goal),
-    f"The combined detector on {'held-out' if fresh else 'its design'} networks",
-    f"""
-    Combined is the average, and each dot is one pair in one regime. Its *regret* is the distance to
-    the best of the paper's four detectors. The number is the worst regret. {stamp}
-    """,
-)
-
-# %%
-for name, rows in settings.items():
-    found = {title: rows.query(condition) for title, condition in parts.items()}
-    table = pd.DataFrame(
-        {title: regret_of(own).max() for title, own in found.items() if not own.empty}
-    )
-    show_table(
-        tables.readable(table.sort_values(judged_on)),
-        f"Worst regret against the paper's four, {name.lower()}",
-        f"In AUROC points, the lowest first. “Design” marks the networks that Combined was designed on. {stamp}",
-        csv=rows.filter(regex="^(?!fold_)"),
-    )
-by_id = pd.concat(held_out)["combined"].groupby("id").max()
-say(
-    f"""
-    We had hoped to stay within {goal:g} points everywhere, and Combined misses that goal on every ID set.
-    On one seed of the deep networks its worst regret is {from_scratch["combined"]:.1f}, against {from_scratch["knn"]:.1f} for KNN alone.
-    [Further seeds and the public networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) test both again, and
-    [Which detector should I try first?](first_choice.ipynb) draws the advice.
-    """,
-    when=(by_id > goal).all() and is_deep and ours.seeds == 1,
-    figures=by_id.add_suffix(", worst regret"),
 )

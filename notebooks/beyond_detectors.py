@@ -17,6 +17,8 @@ neighbours = None  # k for KNN and NNGuide; by default each one's published valu
 percentile = None  # for ReAct, ASH and SCALE, to 100; by default each one's ImageNet value
 
 # %% tags=["remove-cell"]
+from textwrap import fill
+
 import pandas as pd
 
 import oodpaper as op
@@ -24,15 +26,14 @@ from oodpaper.book import (
     Inquiry,
     answer,
     check_parameters,
-    say,
+    remark,
     show_figure,
     show_source,
     show_table,
 )
 from oodpaper.report import figures, standings, tables
-from oodpaper.report.names import regime_name
-from oodpaper.report.prose import counted, named
-from oodpaper.report.tables import OURS
+from oodpaper.report.names import network_name, regime_name
+from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.study import beyond
 
 check_parameters(globals())
@@ -40,8 +41,10 @@ check_parameters(globals())
 # %% [markdown]
 # ## The detectors
 #
-# The paper stops in 2021. These twelve detectors read the same networks, and none of them sees an
-# OOD image or retrains anything. Below, $h$ is an image's features, $\hat h = h / \lVert h \rVert$,
+# The paper compares four detectors, and dates from 2021. We add twelve from other papers, most of
+# them later, and run them on the same networks. None of them sees an OOD image or retrains anything.
+#
+# Below, $h$ is an image's features, $\hat h = h / \lVert h \rVert$,
 # $f = Wh + b$ its logits, $p$ their softmax, and $E(f) = \log \sum_c e^{f_c}$. A higher score means
 # more in-distribution.
 #
@@ -50,7 +53,7 @@ check_parameters(globals())
 # - `MaxLogit` {cite:p}`hendrycks2022` is $\max_c f_c$, and `Energy` {cite:p}`liu2020energy` is
 #   $E(f)$. Both keep the size of the logits, which the softmax discards.
 # - `GEN` {cite:p}`liu2023gen` is $-\sum_c p_c^\gamma (1 - p_c)^\gamma$ over the 100 likeliest
-#   classes. With $\gamma = 0.1$ it hears the unlikely classes too.
+#   classes. With $\gamma = 0.1$, the unlikely classes count too.
 #
 # **From reshaped features**
 #
@@ -79,10 +82,12 @@ check_parameters(globals())
 #   by its distance to the mean training feature.
 #
 # These are the published settings, which their authors chose on larger networks than most of ours.
-# Where one does not fit, it shrinks. ViM's subspace of 512 dimensions becomes half of those that
-# the features span, and the number of neighbours is at most a tenth of the training images. KNN's
-# is also at most half of a class, which makes it 25 on a tenth of CIFAR-100. We set that limit
-# [with hindsight](what_was_run.ipynb#departures-and-hindsight).
+# We shrink a setting that does not fit:
+#
+# - ViM's subspace of 512 dimensions becomes half of the dimensions that the features span.
+# - The number of neighbours is at most a tenth of the training images.
+# - KNN's neighbours are also at most half of a class, which makes 25 on a tenth of CIFAR-100. We set
+#   this limit [with hindsight](what_was_run.ipynb#departures-and-hindsight).
 #
 # The tests check each detector against its equation, and against pytorch-ood
 # {cite:p}`kirchheim2022` wherever that has it. All of them work in `op.compare`.
@@ -99,35 +104,52 @@ if percentile is not None:
     }
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)
 ours = ask(beyond.later, **changed)
-rows = ours.rows.query("method != 'combined'")  # ours has a chapter of its own
+rows = ours.rows.query("method != 'combined'")  # our own detector has its own chapter
 show_source(beyond.later, beyond.later_detectors)
 
 # %% [markdown]
-# A *case* is one pair in one regime. A detector's *regret* there is the AUROC points by which it
-# trails the case's best. One whose regret never passed a point would settle the question.
+# A *case* is one pair of datasets, on the full data or on low data. A detector's *regret* in a case
+# is the number of AUROC points by which it trails that case's best detector. The *steadiest* detector
+# is the one whose worst regret is the lowest. If that regret were within a point, one could always
+# use that detector, and the choice would be settled.
 
 # %% tags=["show-input"]
-regret = standings.regrets(rows)
-worst, firsts = regret.max(), standings.first_places(rows)
-steadiest, next_steadiest = worst.nsmallest(2).index
+sources = {ours.label: rows}
+for label, found in ours.beside().items():
+    if set(found["method"]) >= set(rows["method"]):  # regret needs the same rivals
+        sources[label] = standings.of_methods(found, rows["method"].unique())
+regrets = {label: standings.regrets(own) for label, own in sources.items()}
+regret = regrets[ours.label]
+worst = regret.max()
 
 # %% tags=["answer"]
+steadiest = []
+for label, own in sources.items():
+    network = literal(listing(map(network_name, own["network"].unique())))
+    if own["regime"].nunique() == 1:
+        network += f" with {regime_name(own['regime'].iloc[0]).lower()}"
+    at_worst = regrets[label].max()
+    steadiest.append((network, named(at_worst.idxmin()), at_worst.min()))
+(network, name, behind), *others = steadiest
+is_settled = min(points for *_, points in steadiest) <= 1
 answer(
     f"""
-    No. With the later detectors in the field, {(firsts > 0).sum()} different ones come first
-    somewhere. Each is at least {int(worst.min())} AUROC points behind the best on some pair.
+    {"On one network at least." if is_settled else "No."} We ran {len(worst)} detectors, the paper's four and later ones, and
+    {"one can stay" if is_settled else "none stays"} within an AUROC point of the best on every pair of datasets.
+    On {network}, {name} comes closest, and is {behind:.1f} points behind the best on its worst pair.
+    {" ".join("On {}, {} comes closest, at {:.1f} points.".format(*other) for other in others)}
     """,
     ours,
-    when=worst.min() > 1 and (firsts > 0).sum() > 1,
-    figures={"detectors that come first": (firsts > 0).sum(), "lowest worst regret": worst.min()},
 )
 show_figure(
-    figures.regret_strips({regime_name(r): own for r, own in regret.groupby("regime", sort=False)}),
+    figures.regret_strips({fill(label, 20): own for label, own in regrets.items()}),
     "How far each detector trails the best",
     f"""
-    Each dot is one pair, and its *regret* is the distance to that pair's best detector. The number
-    is the worst regret. {ours.stamp}
+    Each dot is a *case*: one pair of datasets, on the full data or on low data. Its *regret* is the
+    distance to the best detector of that case, and the number is the worst regret. {ours.stamp}
+    {" ".join(f"The panel on the right is {network}." for network, *_ in others)}
     """,
+    csv=tables.tidy_sources(sources).filter(regex="^(?!fold_)"),
 )
 
 # %%
@@ -140,18 +162,13 @@ show_table(
     """,
     csv=rows,
 )
-say(
-    f"""
-    {named(steadiest)} heads this table by far: it is never more than {worst[steadiest]:.0f} points behind, where
-    every other detector is {int(worst[next_steadiest])} or more somewhere. That is one training of each network, and
-    [on other networks](first_choice.ipynb) it has worse cases.
-    """,
-    when=steadiest == "knn" and 2 * worst[steadiest] < worst[next_steadiest] and ours.seeds == 1,
-    figures=worst.nsmallest(3),
-)
 
 # %% [markdown]
-# ## Did they improve on what they set out to?
+# The steadiest detector on one network need not be the steadiest on another.
+# [Which detector should I try first?](first_choice.ipynb) draws its advice from more networks.
+
+# %% [markdown]
+# ## Do they improve on their forerunners?
 #
 # Most of these detectors were proposed as a better form of an earlier one.
 
@@ -169,18 +186,20 @@ show_table(
         progress.rename("Against {}".format, level=0).rename_axis(["Earlier", "method"])
     ),
     "Each detector against its forerunner",
-    f"In AUROC points, over {counted(len(regret), 'case')}. {ours.stamp}",
+    f"""
+    The later detector's AUROC less the earlier one's, as a mean over {counted(len(regret), "case")},
+    and the number of cases in which the later detector is ahead. {ours.stamp}
+    """,
     csv=rows,
 )
-say(
+remark(
     f"""
-    ASH is below chance in {below_chance["ash"]} of the {len(regret)} cases. It counts on ID images
-    having the larger $r$, that is, the flatter features, and so does SCALE. Where the ID features are
-    the more peaked, $e^r$ favours the OOD images, and can outweigh the energy. We leave the sign as
-    published, since knowing when to turn it round would take OOD images.
+    ASH does worse than a coin toss in {below_chance.get("ash")} of the {len(regret)} cases. ASH and SCALE
+    both count on ID images having the larger $r$, that is, the flatter features. Where the OOD images
+    have the flatter features, the factor $e^r$ raises their scores instead. We leave both detectors as
+    published, since it would take OOD images to know when to reverse them.
     """,
-    when=below_chance["ash"] > 0,
-    figures=below_chance[below_chance > 0].add_suffix(" below chance"),
+    tested=below_chance.get("ash"),
 )
 
 # %% [markdown]
@@ -188,8 +207,8 @@ say(
 
 # %%
 show_table(
-    tables.regret_map({OURS: regret[worst.sort_values().index]}),
+    tables.regret_map({label: own[worst.sort_values().index] for label, own in regrets.items()}),
     "Regret in every case",
     f"AUROC points behind the best detector of each line. Darker is further. {ours.stamp}",
-    csv=rows,
+    csv=tables.tidy_sources(sources).filter(regex="^(?!fold_)"),
 )

@@ -26,16 +26,17 @@ from oodpaper.book import (
     Inquiry,
     answer,
     check_parameters,
+    remark,
     say,
     show_figure,
     show_source,
     show_table,
 )
 from oodpaper.report import standings, style, tables, uncertainty
-from oodpaper.report.names import dataset_name, detector_name
-from oodpaper.report.prose import counted
+from oodpaper.report.names import dataset_name, detector_name, network_name
+from oodpaper.report.prose import counted, listing, literal, share
 from oodpaper.report.standings import DISTANCE, NARROW, SOFTMAX, TABLE_1
-from oodpaper.report.tables import OURS, Cell
+from oodpaper.report.tables import Cell
 from oodpaper.study import beyond
 
 check_parameters(globals())
@@ -43,25 +44,25 @@ check_parameters(globals())
 # %% [markdown]
 # ## The axes
 #
-# {cite:t}`tajwar2021` compare two amounts of data, and find that the order of the detectors differs
-# between them. Two points do not say where the order changes, or whether the data is the cause:
-# their low regime also trains for five times as many epochs. So we start from the full-data
-# classifier of one ID set, and move along one axis at a time.
+# {cite:t}`tajwar2021` report that the order of the detectors differs between two amounts of data.
+# Two points cannot say where the order changes. Nor can they say that the data is the cause, since
+# the networks on low data also train for five times as many epochs. So we start from the full-data
+# classifier of one ID set, and change one thing at a time. We call each such thing an *axis*.
 #
 # Training fraction
-# : The first part of each class. As in the paper, less data is trained on for more epochs: each
-#   tenfold cut multiplies them by the same factor. At 0.1 this is the low regime's network. So
-#   this axis too mixes the data with the epochs; the next has the epochs alone.
+# : The share of each class's images that the network trains on. As in the paper, less data gets
+#   more epochs: each tenfold cut multiplies them by the same factor. At 0.1 this is the low-data
+#   network. So this axis still mixes the data with the epochs.
 #
 # Training length
-# : The number of epochs on all the data. Each length has its own complete cosine schedule.
+# : The number of epochs, on all the data. Each length has its own complete cosine schedule.
 #
 # Width
-# : The channels of every stage, and with them the number of features.
+# : The number of channels in every stage, and with it the number of features.
 #
 # Figure 6's length
-# : The wide residual networks of [Figure 6](#figure-6), as a second sweep of the length on another
-#   architecture. Only the paper's four detectors were run on them.
+# : The number of epochs again, on a second network: the wide residual network of
+#   [Figure 6](#figure-6). Only the paper's four detectors were run on that network.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=dataset and [dataset])
@@ -85,8 +86,10 @@ rows = pd.concat([points.merge(ours["sweep"]), figure_6], ignore_index=True)
 rows["axis"] = rows["axis"].map(titles)
 swept = [title for title in titles.values() if title in set(rows["axis"])]  # a Model has no width
 four = standings.of_methods(rows, TABLE_1)
+auroc = four.pivot(index=["axis", "ood", "value", "seed"], columns="method", values="auroc")
 
 
+# %%
 def along_each_axis(rows, quantity, label, lines, looks):
     """A line for the mean over seeds, in a band from the worst seed to the best."""
     figure, axes = style.subplots(2, 2, height=5.4, sharey=True)
@@ -106,8 +109,89 @@ def along_each_axis(rows, quantity, label, lines, looks):
     return figure
 
 
+network = literal(network_name(ours.results.profile.network.name))
+stamp = (
+    f"The ID set is {dataset_name(rows['id'][0])}. The axes start from {network}, and Figure 6's "
+    f"network is {literal(network_name(figure_6['network'].iloc[0]))}. {ours.stamp}"
+)
+
+# %% [markdown]
+# ## Confidence against distance
+#
+# The paper's detectors form two families. MSP and ODIN read the network's *confidence*, while
+# Mahalanobis and POD measure a *distance* to the training images. The *gap* is the AUROC of the
+# better distance detector, less that of the better confidence detector. The lead changes hands where
+# the gap changes sign.
+
+# %% tags=["show-input"]
+gaps = standings.family_gap(auroc).rename("gap").reindex(swept, level="axis").reset_index()
+mean_gap = gaps.groupby(["ood", "axis", "value"])["gap"].mean()  # over seeds
+distance_leads = (mean_gap > 0).groupby("ood").mean()  # the share of the points
+
+# %% tags=["answer"]
+outcomes = {
+    "the confidence detectors always lead": distance_leads == 0,
+    "the distance detectors always lead": distance_leads == 1,
+    "the lead changes hands": distance_leads.between(0, 1, "neither"),
+}
+found = "; ".join(
+    f"with {literal(listing(map(dataset_name, holds.index[holds]), 'or'))} as the OOD set, {outcome}"
+    for outcome, holds in outcomes.items()
+    if holds.any()
+)
+ood, title, value = mean_gap.idxmax()
+where = {
+    titles["fraction"]: f"on {100 * value:g}% of the training images",
+    titles["epochs"]: f"after {counted(int(value), 'epoch')}",
+    titles["width"]: f"at a width of {value:g} channels",
+    titles["length"]: f"on the second network after {counted(int(value), 'epoch')}",
+}[title]
+answer(
+    f"""
+    We varied the width and training of {network} on {dataset_name(rows["id"][0])}, and the training of a
+    second network, to see when detectors that measure a distance beat those that read the network's
+    confidence. {found[0].upper()}{found[1:]}. Distance fares best {where}, where it is
+    {abs(mean_gap.max()):.0f} AUROC points {"ahead" if mean_gap.max() > 0 else "behind"} on {dataset_name(ood)}.
+    """,
+    ours,
+)
+looks = dict(zip(rows["ood"].unique(), cycle(style.DATASET_LOOKS)))
+figure = along_each_axis(gaps, "gap", "Distance minus confidence (AUROC points)", "ood", looks)
+for axis in figure.axes:
+    axis.axhline(0, color=style.INK, linewidth=1)
+show_figure(
+    figure,
+    "The gap between the families on each OOD set",
+    f"""
+    Above zero, a distance detector (Mahalanobis or POD) leads; below zero, a confidence detector (MSP
+    or ODIN). Each line is one OOD set, as a mean over seeds, and its band runs from the lowest seed to
+    the highest. Lengths are in epochs, and the width is the first stage's channels. {stamp}
+    """,
+    csv=gaps,
+)
+
+# %% [markdown]
+# ## Each detector along the axes
+#
+# The gap does not say which detector moves. Here each detector has its own line, as a mean over the
+# OOD sets. That mean can hide a lead on a single OOD set.
+
 # %%
-stamp = f"{dataset_name(rows['id'][0])} is ID. {ours.stamp}"
+show_figure(
+    along_each_axis(
+        four, "auroc", "AUROC (%)", "method", {m: style.point_style(m) for m in TABLE_1}
+    ),
+    "The paper's detectors along each axis",
+    f"The mean AUROC over {counted(rows['ood'].nunique(), 'OOD set')}. Bands are as above. {stamp}",
+    csv=four.filter(regex="^(?!fold_)"),
+)
+remark(
+    """
+    These networks are shallow, and on most of them Mahalanobis does no better than a coin toss. So the
+    lead of confidence here need not carry over to [deeper networks](beyond_scale.ipynb).
+    """,
+    tested=auroc["mahalanobis"].groupby(["axis", "value"]).mean().median() < 51,
+)
 at_point = (
     rows.groupby(["axis", "value", "method", "seed"], sort=False)[["auroc", "accuracy"]]
     .mean()
@@ -115,10 +199,10 @@ at_point = (
 )
 at_point["Point"] = at_point["value"].map("{:g}".format)
 table = tables.metric_table(
-    {OURS: standings.of_methods(at_point, TABLE_1)}, lines=["axis", "Point"]
+    {ours.label: standings.of_methods(at_point, TABLE_1)}, lines=["axis", "Point"]
 )
 accuracy = tables.metric_table(
-    {OURS: at_point.query("method == 'msp'")}, "accuracy", ["axis", "Point"], bold=None
+    {ours.label: at_point.query("method == 'msp'")}, "accuracy", ["axis", "Point"], bold=None
 )
 table.insert(0, "Accuracy", accuracy["MSP"])
 best = at_point.pivot_table("auroc", ["axis", "Point"], "method").dropna().idxmax(axis=1)
@@ -136,12 +220,11 @@ show_table(
 # %% [markdown]
 # ## Counting flips
 #
-# A match-up is two of the paper's four detectors on one OOD set. It flips along an axis if each of
-# the two is ahead at some point. Noise alone can do that to two detectors that are level, so the
-# table asks for more and more evidence.
+# A *match-up* is any two of the paper's four detectors, on one OOD set. It *flips* along an axis if
+# each of the two is ahead at some point of that axis. Noise alone can flip two detectors that are
+# level, so we count flips by three standards of evidence.
 
 # %% tags=["show-input"]
-auroc = four.pivot(index=["axis", "ood", "value", "seed"], columns="method", values="auroc")
 leads = pd.concat(
     {(a, b): auroc[a] - auroc[b] for a, b in combinations(TABLE_1, 2)}, names=["first", "second"]
 )
@@ -175,33 +258,7 @@ for (title, ood, a, b), own in (
     ]
 turns = pd.DataFrame(turns, columns=["axis", "ood", "earlier", "until", "later", "since"])
 to_softmax = turns[turns["earlier"].isin(DISTANCE) & turns["later"].isin(SOFTMAX)]
-at_the_low_end = to_softmax["until"] == to_softmax["axis"].map(rows.groupby("axis")["value"].min())
-starved = (
-    at_the_low_end & (to_softmax["earlier"] == "pod") & (to_softmax["axis"] != titles["width"])
-)
-to_distance = (turns["earlier"].isin(SOFTMAX) & turns["later"].isin(DISTANCE)).sum()
-
-# %% tags=["answer"]
-answer(
-    """
-    Between confidence and distance, it flips when the network is starved. With very little data or training, POD
-    can lead MSP or ODIN, and it falls behind as the network improves. These shallow networks never turn the
-    other way, though [deeper ones do](beyond_scale.ipynb#does-the-winner-change-with-the-pair).
-    """,
-    ours,
-    when=len(to_softmax) > 1 and to_distance == 0 and starved.all(),
-    figures={"turns from distance to confidence": len(to_softmax), "turns back": to_distance},
-)
-show_figure(
-    along_each_axis(
-        four, "auroc", "AUROC (%)", "method", {m: style.point_style(m) for m in TABLE_1}
-    ),
-    "The paper's detectors along each axis",
-    f"""
-    The mean AUROC over {counted(rows["ood"].nunique(), "OOD set")}. Lengths are in epochs, and the
-    width is the first stage's channels. A band runs from the worst seed to the best. {stamp}
-    """,
-)
+to_distance = turns[turns["earlier"].isin(SOFTMAX) & turns["later"].isin(DISTANCE)]
 
 # %%
 counts = flips.astype(float).groupby("axis").sum(min_count=1).loc[swept]
@@ -210,33 +267,12 @@ show_table(
     counts.rename(columns=lambda name: name.replace("_", " ").capitalize()).rename_axis("Axis"),
     "Match-ups that flip",
     f"""
-    Each side is ahead in the mean over seeds; by more than {NARROW:g} points on every seed; or by a
-    [decided win](beyond_wins.ipynb). Figure 6's rows keep no uncertainty over images, so decide
-    nothing. {stamp}
+    *In the mean:* each detector is ahead somewhere in the mean over seeds. *On every seed:* each is
+    ahead somewhere by more than {NARROW:g} points on every seed. *Decided:* each has a win that passes
+    [the test against noise](beyond_wins.ipynb), for which Figure 6's rows lack the data. {stamp}
     """,
     csv=flips.astype(float).reset_index(),
     decimals=0,
-)
-
-# %% [markdown]
-# ## Where they happen
-#
-# The first figure's mean over the OOD sets hides a flip that only one of them has. So here each set
-# has its own curve, for the *gap* between the two families: the better of Mahalanobis and POD, less
-# the better of MSP and ODIN.
-
-# %% tags=["show-input"]
-gaps = standings.family_gap(auroc).rename("gap").reindex(swept, level="axis").reset_index()
-looks = dict(zip(rows["ood"].unique(), cycle(style.DATASET_LOOKS)))
-figure = along_each_axis(gaps, "gap", "Distance minus softmax (AUROC points)", "ood", looks)
-for axis in figure.axes:
-    axis.axhline(0, color=style.INK, linewidth=1)
-
-# %%
-show_figure(
-    figure,
-    "The gap between the families on each OOD set",
-    f"Above the line a distance detector is the best of the four. Bands are as before. {stamp}",
 )
 if not turns.empty:
     table = turns.set_index(["axis", "ood"]).set_axis(
@@ -247,20 +283,38 @@ if not turns.empty:
         tables.readable(table.rename_axis(["Axis", "ood"])),
         "Each reversal",
         f"""
-        The two points of the axis between which a lead changes hands, by more than {NARROW:g} points
-        on every seed. A match-up may reverse more than once. {stamp}
+        The two points of the axis between which a lead changes hands. Both leads are over {NARROW:g}
+        AUROC points on every seed. A match-up may reverse more than once. {stamp}
         """,
         csv=turns,
     )
+    say(
+        f"""
+        In this table, confidence overtakes distance in
+        {share(len(to_softmax), len(turns), "reversal")}, and distance overtakes confidence in
+        {len(to_distance) or "none"}. Any others are between two detectors of one family.
+        """
+    )
+starts = to_softmax["axis"].map(rows.groupby("axis")["value"].min())
+remark(
+    """
+    Wherever confidence overtakes distance, the detector that loses its lead is POD. POD held that lead
+    on the weakest network of the axis, with the least data or the shortest training.
+    """,
+    tested=set(zip(to_softmax["earlier"], to_softmax["until"] == starts, strict=True))
+    == {("pod", True)},
+)
 
 # %% [markdown]
 # ## Does the network matter as much as the data?
 #
-# The paper puts the inconsistency down to the datasets and the amount of data. But Mahalanobis and
-# POD read the geometry of the features, which the training loss constrains only loosely, while MSP
-# reads the very quantity that is trained. Two networks could then rank the detectors differently on
-# the same images. The *span* measures this: a detector's highest AUROC along an axis, less its
-# lowest, as a mean over the OOD sets.
+# The paper puts the changes of order down to the datasets and the amount of data. But the network
+# may matter too. Mahalanobis and POD read the geometry of the features, which the training loss
+# constrains only loosely, while MSP reads the very quantity that is trained. So we would expect a
+# change of network to move the distance detectors more.
+#
+# The *span* tests this. It is a detector's highest AUROC along an axis less its lowest, as a mean
+# over the OOD sets.
 
 # %% tags=["show-input"]
 by_point = rows.groupby(["axis", "method", "ood", "value"], sort=False)["auroc"].agg(
@@ -273,8 +327,7 @@ movement = pd.DataFrame(
         "seed_spread": by_point["std"].groupby(["axis", "method"], sort=False).mean(),
     }
 )
-same_data = movement["span"].drop(titles["fraction"]).unstack("method")
-far_more = same_data[DISTANCE].min(axis=1) > 2 * same_data["msp"]
+same_data = movement["span"].drop(titles["fraction"]).unstack("method").mean()
 
 
 # %%
@@ -292,26 +345,26 @@ show_table(
     """,
     csv=movement.reset_index(),
 )
-say(
+remark(
     f"""
-    By this measure the distances are not special. On the same data, the network moves Mahalanobis
-    by {same_data["mahalanobis"].mean():.1f} points and MSP by {same_data["msp"].mean():.1f}, and along
-    no axis do both distances move twice as far as MSP.
+    The span bears out our expectation for POD alone. On the axes that keep the data the same, the mean
+    span is {same_data["pod"]:.1f} points for POD, but {same_data["mahalanobis"]:.1f} for Mahalanobis and
+    {same_data["msp"]:.1f} for MSP.
     """,
-    when=not far_more.any(),
-    figures=same_data[list(TABLE_1)].mean(),
+    tested=same_data["mahalanobis"] < 1.2 * same_data["msp"] < same_data["pod"],
 )
 
 # %% [markdown]
 # ## Among networks of equal accuracy
 #
-# A span mixes two things. A better classifier may well be a better detector, and that is no
-# inconsistency, since anyone can see the accuracy. What nobody can see without OOD images is how
-# two equally accurate networks differ. So we take every network that was trained on all the data,
-# of either architecture, fit each detector's AUROC with a line in the accuracy, and measure the
-# scatter about that line. We chose this measure [with
-# hindsight](what_was_run.ipynb#departures-and-hindsight), so the table also gives each seed and each
-# architecture by itself.
+# Part of a span is no surprise: a better classifier may well be a better detector, and anyone can
+# see a classifier's accuracy. What nobody can see without OOD images is how two equally accurate
+# networks differ.
+#
+# So we take every network that was trained on all the data, and fit a straight line to each
+# detector's AUROC against the accuracy. The *scatter* is the standard deviation about that line. We
+# chose this measure [with hindsight](what_was_run.ipynb#departures-and-hindsight), so the table also
+# gives each seed and each architecture by itself.
 
 # %% tags=["show-input"]
 networks = four[four["axis"] != titles["fraction"]].drop_duplicates(["recipe", "ood", "method"])
@@ -361,6 +414,7 @@ show_figure(
     Each detector has a mark for each of {counted(networks["recipe"].nunique(), "network")}, and a
     least-squares line. {stamp}
     """,
+    csv=networks.filter(regex="^(?!fold_)"),
 )
 show_table(
     scatter.rename(detector_name).rename_axis("Detector"),
@@ -372,11 +426,11 @@ show_table(
     csv=networks,
 )
 overall = scatter["All networks"]
-say(
+remark(
     f"""
-    Here the distances do stand out. Between equally accurate networks, Mahalanobis's AUROC scatters by
-    {overall["mahalanobis"]:.1f} points, and MSP's by {overall["msp"]:.1f}.
+    At equal accuracy, both distance detectors vary far more than MSP. The scatter is
+    {overall["mahalanobis"]:.1f} points for Mahalanobis and {overall["pod"]:.1f} for POD, against
+    {overall["msp"]:.1f} for MSP.
     """,
-    when=overall[DISTANCE].min() > 2 * overall["msp"],
-    figures=overall,
+    tested=overall[DISTANCE].min() > 2 * overall["msp"],
 )

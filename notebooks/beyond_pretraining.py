@@ -16,21 +16,22 @@ backbone = None  # a timm model, which is downloaded; by default timm/resnet18.a
 side = None  # the images are resized to this many pixels; by default 112
 
 # %% tags=["remove-cell"]
+from textwrap import fill
+
 import pandas as pd
 
 from oodpaper.book import (
     Inquiry,
     answer,
     check_parameters,
-    say,
+    remark,
     show_figure,
     show_source,
     show_table,
 )
 from oodpaper.report import figures, honest_tuning, standings, tables
-from oodpaper.report.names import dataset_name
-from oodpaper.report.prose import counted, named
-from oodpaper.report.tables import OURS
+from oodpaper.report.names import dataset_name, network_name
+from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.study import beyond
 
 check_parameters(globals())
@@ -38,19 +39,21 @@ check_parameters(globals())
 # %% [markdown]
 # ## The experiment
 #
-# The paper trains every network from scratch, so its features know only the ID classes. Most
-# classifiers today start from a pretrained backbone, whose features know far more. Perhaps one
-# detector is enough there.
+# The paper trains every network from scratch, so its features know only the ID classes. Many
+# classifiers start instead from a *backbone*: a network that was pretrained on far more images.
+# Perhaps one detector is enough on such features.
 #
-# We freeze a backbone, by default a ResNet-18 trained on ImageNet {cite:p}`wightman2021`, resize
-# the images for it, and train only a linear head on its pooled features. The pairs and regimes stay
-# as they were. The detectors are the [sixteen published ones](beyond_detectors.ipynb), and
-# [Combined](beyond_choice.ipynb#avoiding-the-choice), our own average of four. Two cautions apply.
+# We freeze a backbone, by default a ResNet-18 trained on ImageNet {cite:p}`wightman2021`, and resize
+# the images for it. On its pooled features we train only a linear layer, the *head*. The pairs of
+# datasets, the two amounts of data and the [sixteen detectors](beyond_detectors.ipynb) stay as they
+# were. Three cautions apply.
 #
 # - **TinyImageNet and STL-10 are made from ImageNet** {cite:p}`deng2009,coates2011`. They are out
 #   of distribution for the head, but not new to the backbone. We give the results without them too.
-# - **A seed changes very little.** The head starts from zero, so a seed only orders its batches.
-#   Intervals here say nothing of another backbone.
+# - **This is one backbone.** The head starts from zero, so a seed only orders its batches. The
+#   intervals here say nothing of another backbone.
+# - **Pretraining is not the only difference** from the network trained from scratch. The
+#   architecture and the size of the images differ too.
 
 # %% tags=["experiment"]
 # A profile without a backbone reads the committed rows, unless you describe one.
@@ -58,60 +61,74 @@ changed = {
     name: value for name, value in {"model": backbone, "side": side}.items() if value is not None
 }
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction)
-ours = ask(beyond.pretraining, **changed)
+ours = ask(beyond.pretraining, "pretrained", "pretrained_choices", "pretrained_held_out", **changed)
+# The book's reference network stands beside the heads, wherever it has the same images.
+scratch = None if ask.own else ask(beyond.later)
+if not scratch or set(scratch.rows["id"]) != set(ours.rows["id"]):
+    scratch = ask(beyond.pretraining, "later", **changed)
 show_source(beyond.pretraining, beyond.probes)
 
 # %% [markdown]
-# A *case* is one pair in one regime. A detector's *regret* there is the AUROC points by which it
-# trails the best published detector.
+# A *case* is one pair of datasets, on the full data or on low data. A detector's *regret* in a case
+# is the number of AUROC points by which it trails that case's best detector. Our own detector,
+# Combined, is left to [its chapter](beyond_choice.ipynb#avoiding-the-choice).
 
 # %% tags=["show-input"]
-rows, from_scratch = ours["pretrained"], ours["later"]
-single = [method for method in rows["method"].unique() if method != "combined"]
-regret, scratch_regret = (standings.regrets(r, against=single) for r in (rows, from_scratch))
-best, scratch_best = (standings.means(r)[single].max(axis=1).mean() for r in (rows, from_scratch))
-worst = regret.max()
+rows, from_scratch = (r.query("method != 'combined'") for r in (ours["pretrained"], scratch.rows))
+regret, scratch_regret = standings.regrets(rows), standings.regrets(from_scratch)
+worst, scratch_worst = regret.max(), scratch_regret.max()
+best, scratch_best = (standings.means(r).max(axis=1).mean() for r in (rows, from_scratch))
 
 # %% tags=["answer"]
+network = literal(listing(map(network_name, from_scratch["network"].unique())))
+extent = f"pretrained features ({ours.extent}) and training from scratch ({scratch.extent})"
+both = pd.concat([rows, from_scratch]).filter(regex="^(?!fold_)")
 answer(
     f"""
-    No. Pretrained features raise the best detector's AUROC by {best - scratch_best:.0f} points on
-    average, but make the choice matter more. Every published detector is at least
-    {int(worst[single].min())} points behind the best on some pair.
+    {"One detector is enough" if worst.min() <= 1 else "No, the choice of detector still matters"} on a
+    frozen, pretrained network. There the steadiest of {len(worst)} detectors is {worst.min():.1f} AUROC
+    points behind the best on its worst pair of datasets, against {scratch_worst.min():.1f} on {network}
+    trained from scratch.
+    Pretraining {"does raise" if best > scratch_best else "does not raise"} the AUROC of each pair's best
+    detector: the mean is {best:.0f} with pretraining and {scratch_best:.0f} without.
     """,
-    ours,
-    when=best > scratch_best and worst[single].min() > scratch_regret[single].max().min(),
-    figures={"gain of the best": best - scratch_best, "lowest worst regret": worst[single].min()},
+    extent,
 )
 show_figure(
-    figures.regret_strips({"Pretrained": regret, "From scratch": scratch_regret}),
+    figures.regret_strips(
+        {
+            fill(f"{ours.label}, pretrained", 28): regret,
+            fill(f"{scratch.label}, from scratch", 24): scratch_regret,
+        }
+    ),
     "How far each detector trails the best, with and without pretraining",
     f"""
-    Each dot is one pair in one regime, and its *regret* is the distance to the best published
-    detector there. The number is the worst regret. {ours.stamp}
+    Each dot is a *case*: one pair of datasets, on the full data or on low data. Its *regret* is the
+    distance to the best detector of that case. The number is the worst regret, and the *steadiest*
+    detector has the lowest. Ours: {extent}.
     """,
-    csv=pd.concat([rows, from_scratch]).filter(regex="^(?!fold_)"),
+    csv=both,
 )
 
 # %%
 show_table(
-    tables.regret_table(standings.of_methods(rows, single)),
+    tables.regret_table(rows),
     "Ranks and regret on pretrained features",
     f"""
-    The published detectors over {counted(len(regret), "case")}, from the lowest worst regret to the
-    highest. Ranks have 95% intervals. {ours.stamp}
+    Over {counted(len(regret), "case")}, from the lowest worst regret to the highest. Ranks have 95%
+    intervals. {ours.stamp}
     """,
     csv=rows,
 )
 
 # %% [markdown]
-# ## One ID set can decide it
+# ## Does the backbone suit the ID set?
 #
-# A frozen backbone need not suit every ID set, and a detector that reads the logits depends on how
-# well the head classifies.
+# A frozen backbone need not suit every ID set. Where the head classifies badly, the detectors that
+# read its logits have little to go on. So we look at each ID set by itself.
 
 
-# %% tags=["show-input"]
+# %%
 def mean_and_worst(parts):
     table = pd.concat({name: part.agg(["mean", "max"]).T for name, part in parts.items()}, axis=1)
     table = table.rename(columns={"max": "worst"}).loc[worst.sort_values().index]
@@ -124,52 +141,60 @@ accuracy = pd.DataFrame(
         for name, part in {"Pretrained": rows, "From scratch": from_scratch}.items()
     }
 )
-unsuited = list(accuracy.index[accuracy["Pretrained"] < accuracy["From scratch"]])
-worst_where_suited = regret.query("id not in @unsuited")[single].max().dropna().sort_values()
-unseen = regret.query("ood not in ['tinyimagenet', 'stl10']")
-
-# %%
 show_table(
     tables.readable(accuracy),
     "Accuracy with and without pretraining",
-    f"On the ID test set, in percent, as a mean over both regimes. {ours.stamp}",
-    csv=standings.of_methods(pd.concat([rows, from_scratch]), ["msp"]),
+    f"On the ID test set, in percent, as a mean over the full data and low data. Ours: {extent}.",
+    csv=standings.of_methods(both, ["msp"]),
 )
 show_table(
     mean_and_worst({dataset_name(name): own for name, own in regret.groupby("id", sort=False)}),
     "Regret on each ID set",
-    f"On pretrained features. {ours.stamp}",
+    f"In AUROC points, on pretrained features. {ours.stamp}",
     csv=rows,
 )
-say(
+on_cifar = regret.query("id != 'svhn'").max().fillna(0).sort_values()
+remark(
     f"""
-    House numbers are too unlike ImageNet: there the head is less accurate than a small network from
-    scratch, and the detectors that read its logits fail. Without SVHN as ID,
-    {named(worst_where_suited.index[:1])} is never more than {worst_where_suited.min():.1f} points behind.
+    The backbone does not suit SVHN's house numbers. There the head is far less accurate than a network
+    trained from scratch, and detectors such as MSP and ODIN fail. Without SVHN as the ID set,
+    {named(on_cifar.index[0])} is never more than {on_cifar.iloc[0]:.1f} points behind the best detector.
     """,
-    when=unsuited == ["svhn"]
-    and len(accuracy) > 1
-    and regret["msp"].xs("svhn", level="id").min() > 20,
-    figures=accuracy.stack(),
+    tested=(accuracy["From scratch"] - accuracy["Pretrained"]).get("svhn", 0) > 20,
 )
+
+# %% [markdown]
+# ## Does it matter that the backbone has seen ImageNet?
+#
+# The first table below leaves out the two OOD sets that are made from ImageNet. The second has every case.
+
+# %%
+unseen = regret.query("ood not in ['tinyimagenet', 'stl10']")
 show_table(
-    mean_and_worst({"Without": unseen, "With": regret, "From scratch": scratch_regret}),
+    mean_and_worst(
+        {
+            "Pretrained, without": unseen,
+            "Pretrained, all": regret,
+            "From scratch, all": scratch_regret,
+        }
+    ),
     "Regret without the OOD sets from ImageNet",
-    f"Pretrained features without and with TinyImageNet and STL-10, and all cases from scratch. {ours.stamp}",
-    csv=pd.concat([rows, from_scratch]).filter(regex="^(?!fold_)"),
+    f"In AUROC points, without TinyImageNet and STL-10 and with all OOD sets. Ours: {extent}.",
+    csv=both,
 )
 show_table(
-    tables.regret_map({OURS: regret[worst.sort_values().index]}),
+    tables.regret_map({ours.label: regret[worst.sort_values().index]}),
     "Regret in every case, on pretrained features",
-    f"AUROC points behind the best published detector of each line. Darker is further. {ours.stamp}",
+    f"AUROC points behind the best detector of each line. Darker is further. {ours.stamp}",
     csv=rows,
 )
 
 # %% [markdown]
 # ## Choosing on a few OOD images
 #
-# Where the choice matters this much, a few OOD images may be well spent on making it. This repeats
-# the experiment of [the chapter on tuning](beyond_tuning.ipynb#choosing-the-detector-is-tuning-too).
+# A few OOD images can be used to choose the detector, as in
+# [the chapter on tuning](beyond_tuning.ipynb#choosing-the-detector-is-tuning-too). The gain is over
+# the *best fixed detector*: the candidate with the highest mean AUROC, picked with hindsight.
 
 # %% tags=["show-input"]
 choices = ours["pretrained_choices"]
@@ -178,9 +203,14 @@ standard = honest_tuning.best_fixed_choice(choices)
 gains = honest_tuning.gains_by_strategy(choices, ours["pretrained_held_out"], standard)
 
 # %%
+table = honest_tuning.strategy_table(gains, (sizes.astype(str) + " detectors").to_dict())
 show_table(
-    honest_tuning.strategy_table(gains, ("Among " + sizes.astype(str)).to_dict()),
+    table.rename_axis(["Among", "Chosen on"]),
     "Gain from choosing a detector on pretrained features",
-    f"In AUROC points over the best fixed detector, by the OOD images that the choice may see. {ours.stamp}",
+    f"""
+    In AUROC points. *Mean* is over all draws of images and all cases. *Unlucky draw* is the 5th
+    percentile of a case's draws, averaged over the cases. *Worst case* is the lowest mean gain of any
+    case. {ours.stamp}
+    """,
     csv=gains,
 )

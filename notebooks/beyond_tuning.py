@@ -18,20 +18,22 @@ epsilons = None  # the input steps ε, such as [0,0.01]; by default those of Tab
 
 # %% tags=["remove-cell"]
 import numpy as np
+import pandas as pd
 
 from oodpaper.book import (
     Inquiry,
     answer,
     check_parameters,
+    remark,
     say,
     show_figure,
     show_source,
     show_table,
 )
-from oodpaper.report import honest_tuning, standings, style
+from oodpaper.report import honest_tuning, standings, style, tables
 from oodpaper.report.honest_tuning import ON_ANOTHER_SET, ON_THE_TEST_SET
-from oodpaper.report.names import detector_name
-from oodpaper.report.prose import counted, listing
+from oodpaper.report.names import detector_name, network_name, regime_name
+from oodpaper.report.prose import counted, listing, literal, share
 from oodpaper.study import beyond
 
 check_parameters(globals())
@@ -39,25 +41,26 @@ check_parameters(globals())
 # %% [markdown]
 # ## Three ways to tune
 #
-# ODIN has a temperature $T$, and both it and Mahalanobis have an input step $\varepsilon$. Without
-# tuning, $T = 1000$ and $\varepsilon = 0$. The ways below search the same grid, and differ only in
-# what they may look at.
+# ODIN has a temperature $T$. Both ODIN and Mahalanobis have an input step $\varepsilon$, by which
+# they nudge an image before scoring it. Untuned, $T = 1000$ and $\varepsilon = 0$. To *tune* a
+# detector is to try each setting of a grid and keep the one with the highest AUROC. That takes OOD
+# images, and the three ways below differ in where those images come from.
 #
 # The test set
-# : The way of {cite:t}`tajwar2021`: the setting with the best AUROC on the very images that are
-#   then reported. Nobody has those images before deployment.
+# : {cite:t}`tajwar2021` tune on the very images whose AUROC they then report. Nobody has those
+#   images before deployment.
 #
 # A few held-out images
-# : The setting that best tells $n$ images of the OOD set from one half of the ID test set. It is
-#   measured on the other OOD images against the other half, and the draw is repeated many times.
-#   This is for someone who knows what kind of image will come, and has a few of them.
+# : We draw $n$ images of the OOD set, and keep the setting that best tells them from one half of
+#   the ID test set. We then measure that setting on the other OOD images and the other half, and
+#   repeat the draw many times. This suits someone who has a few examples of what will come.
 #
 # Another set
-# : The setting that is best on a different OOD set, as a mean over the choices of that set. This is
-#   for someone who does not know what will come. It shares the ID test images with the measurement.
+# : We tune on one OOD set and measure on a different one, taking each set in turn. This suits
+#   someone who does not know what will come. Tuning and measuring share the ID test images.
 #
 # The first way picks one setting for all seeds, while the other two tune each network by itself. So
-# they can come out ahead of it, if networks differ in their best setting.
+# they can come out ahead of the first, if networks differ in their best setting.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets)
@@ -72,10 +75,8 @@ standard = ours["untuned"].assign(method=ours["untuned"]["method"] + "_tuned")
 gains = honest_tuning.gains_by_strategy(ours["tuned"], ours["held_out"], standard)
 
 mean = gains.groupby("strategy", sort=False)["gain"].mean()  # over both detectors
-kept = mean.filter(like="image") / mean[ON_THE_TEST_SET]  # the share of the gain
-fewest, enough = kept.index[0], (kept > 0.8).idxmax()
-harmed = (gains["gain"] < -1).groupby([gains["strategy"], gains["method"]]).sum()
 
+# %%
 figure, axes = style.subplots(1, 2, height=3, sharex=True, sharey=True)
 for axis, (method, title) in zip(axes, tuned.items(), strict=True):
     shade, own = style.colour(method), standings.of_methods(gains, [method])
@@ -87,19 +88,27 @@ for axis, (method, title) in zip(axes, tuned.items(), strict=True):
     axis.set_yticks(-np.arange(len(mean)), "On " + mean.index)
 
 # %% tags=["answer"]
+network = literal(listing(map(network_name, ours.rows["network"].unique())))
+honest = [f"{gain:z.1f} with {images}" for images, gain in mean.filter(like="image").items()]
+ways = [f"on separate examples of the same OOD set gains {listing(honest)}"] if honest else []
+if ON_ANOTHER_SET in mean:
+    ways += [f"on a different OOD set gains {mean[ON_ANOTHER_SET]:z.1f}"]
 answer(
     f"""
-    Tuning on the test set, as the paper does, adds {mean[ON_THE_TEST_SET]:.1f} AUROC points. Tuning on
-    {enough.replace("image", "held-out OOD image")} keeps nearly all of that, but on {fewest} only about half.
+    The paper tunes ODIN and Mahalanobis on the very images that it then tests them on. On {network},
+    that gains {mean[ON_THE_TEST_SET]:z.1f} AUROC points on average.
+    {f"Tuning {'; tuning '.join(ways)}." if ways else ""}
     """,
     ours,
-    when=mean[ON_THE_TEST_SET] > 0 and 0.4 < kept[fewest] < 0.6 and 0.8 < kept[enough] <= 1,
-    figures=mean.add_prefix("gain on "),
 )
 show_figure(
     figure,
     "What tuning gains, by what it may see",
-    f"Each dot is a case, which is one pair in one regime, and each bar is their mean. {ours.stamp}",
+    f"""
+    The AUROC of the tuned detector, less that of the untuned one. Each dot is a *case*: one pair of
+    datasets, on the full data or on low data. Each bar is the mean of its dots. {ours.stamp}
+    """,
+    csv=gains,
 )
 
 # %%
@@ -107,11 +116,19 @@ show_table(
     honest_tuning.strategy_table(gains, tuned),
     "Gain over no tuning",
     f"""
-    In AUROC points. The mean is over the cases. An unlucky draw is the 5th percentile of the draws,
-    also as a mean. The worst case is the one with the lowest mean gain. {ours.stamp}
+    In AUROC points. *Mean* is over all draws and cases. *Unlucky draw* is the 5th percentile of a
+    case's draws, averaged over the cases. *Worst case* is the lowest mean gain of any case. {ours.stamp}
     """,
     csv=gains,
 )
+if ON_ANOTHER_SET in mean:
+    misled = gains.query("strategy == @ON_ANOTHER_SET and method == 'odin_tuned'")["gain"] < -1
+    say(
+        f"""
+        Tuned on another OOD set, ODIN ends more than a point below untuned ODIN in
+        {share(misled.sum(), len(misled), "case")}.
+        """
+    )
 if "own_tuned" in ours.by_name:  # the grids of a reader's own profile
     first = ours["own"].assign(method=ours["own"]["method"] + "_tuned")
     own_gains = honest_tuning.gains_by_strategy(ours["own_tuned"], ours["held_out"], first)
@@ -123,46 +140,48 @@ if "own_tuned" in ours.by_name:  # the grids of a reader's own profile
     )
 if too_many := [f"{n:,}" for n in sorted(images) if counted(n, "image") not in mean]:
     say(f"Tuning on {listing(too_many, 'or')} images is not run: that is over half of an OOD set.")
-misled = harmed.get((ON_ANOTHER_SET, "odin_tuned"), 0)
-say(
-    f"""
-    The wrong OOD set can do harm. Tuned on another set, ODIN ends more than a point behind its
-    untuned self in {misled} of the {len(gains.groupby(["regime", "id", "ood"]))} cases.
-    """,
-    when=misled > 0,
-    figures={"cases in which another set harms ODIN": misled},
-)
 
 # %% [markdown]
 # ## Choosing the detector is tuning too
 #
-# If no detector wins everywhere, a few OOD images may be better spent on choosing among detectors.
-# We repeat the experiment with untuned detectors in place of the grid: the paper's four, and then
-# those with the [later ones](beyond_detectors.ipynb). The standard is now a hard one. It is the
-# single detector with the best mean AUROC, picked with hindsight.
+# A few OOD images could also be spent on choosing the detector. So we repeat the experiment with
+# untuned detectors in place of the grid's settings. We choose first among the paper's four, and then
+# among those and the [later detectors](beyond_detectors.ipynb) together.
+#
+# The gain is now over the *best fixed detector*: the candidate with the highest mean AUROC over all
+# cases. That is a hard standard, since we pick it with hindsight, and more candidates can only raise it.
+
 
 # %% tags=["show-input"]
-choices = ours["choices"]
-sizes = choices.groupby("method", sort=False)["detector"].nunique()
-chosen = honest_tuning.gains_by_strategy(
-    choices, ours["held_out"], honest_tuning.best_fixed_choice(choices)
-)
-widest = (
-    standings.of_methods(chosen, [sizes.idxmax()]).groupby("strategy", sort=False)["gain"].mean()
-)
+def gains_from_choosing(choices, held_out):
+    return honest_tuning.gains_by_strategy(
+        choices, held_out, honest_tuning.best_fixed_choice(choices)
+    )
+
+
+sizes = ours["choices"].groupby("method", sort=False)["detector"].nunique()
+chosen = {ours.label: gains_from_choosing(ours["choices"], ours["held_out"])}
 
 # %%
+for label, rows in ours.beside().items():
+    rows = standings.of_methods(rows, sizes.index)
+    if "images" in rows and set(rows.dropna(subset="images")["method"]) == set(sizes.index):
+        regimes = listing(map(regime_name, rows["regime"].unique())).lower()
+        held_out = rows.dropna(subset="images").astype({"images": int})
+        chosen[f"{label}, {regimes}"] = gains_from_choosing(rows[rows["images"].isna()], held_out)
+among = {method: f"{size} detectors" for method, size in sizes.items()}
+table = pd.concat({name: honest_tuning.strategy_table(own, among) for name, own in chosen.items()})
 show_table(
-    honest_tuning.strategy_table(chosen, ("Among " + sizes.astype(str)).to_dict()),
+    table.rename_axis(["Network", "Among", "Chosen on"]),
     "Gain from choosing a detector",
-    f"In AUROC points over the best fixed detector, laid out as above. {ours.stamp}",
-    csv=chosen,
+    f"In AUROC points over the best fixed detector. The columns are as above. {ours.stamp}",
+    csv=tables.tidy_sources(chosen),
 )
-say(
+unlucky = table["Unlucky draw"].xs(mean.index[0], level=-1).max()
+remark(
     f"""
-    Choosing takes more images than tuning. The best choice for each case would add
-    {widest[ON_THE_TEST_SET]:.1f} points, and a choice made on {fewest} keeps next to none of that.
+    A choice made on {mean.index[0]} is a gamble. Among few detectors or many, an unlucky draw ends
+    {-unlucky:.1f} points or more behind the best fixed detector.
     """,
-    when=widest[fewest] < 0.1 * widest[ON_THE_TEST_SET] and kept[fewest] > 0.1,
-    figures=widest.add_prefix("gain on "),
+    tested=unlucky < 0,
 )
