@@ -10,7 +10,7 @@ import pandas as pd
 
 from oodpaper.book.show import say
 from oodpaper.datasets.downloads import UnavailableError
-from oodpaper.report.names import dataset_name, detector_name, our_network
+from oodpaper.report.names import dataset_name, detector_name, network_name, our_network
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.study import PROFILES, Committed, Profile, Results, open_results
 from oodpaper.study.analyses import FoldMetrics
@@ -84,7 +84,7 @@ class Evidence:
 
     @property
     def network(self) -> str:
-        names = list(map(literal, self.rows["network"].unique()))
+        names = [literal(network_name(name)) for name in self.rows["network"].unique()]
         return listing(names) if len(names) < 3 else f"{len(names)} architectures"
 
     @property

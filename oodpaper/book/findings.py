@@ -45,7 +45,7 @@ def judge(
         times = "once" if evidence.seeds == 1 else f"{evidence.seeds} times"
         basis = f"{literal(listing(map(network_name, networks)))}, trained {times}"
     lenders = listing(map(network_name, verdict.lenders))
-    loan = f"The noise of training is borrowed from {lenders}." if verdict.lenders else ""
+    loan = f"We estimate the noise from repeated trainings of {lenders}." if verdict.lenders else ""
     paper, ours = (cleandoc(text).replace("\n", " ") for text in (paper, ours))
     text = (
         f"**The paper's claim.** {claim.statement} {badge(verdict.word)}\n\n"
@@ -79,11 +79,9 @@ def _verdict(claim: Claim, evidence: Evidence) -> Verdict:
 def _doubt(verdict: Verdict) -> str:
     if verdict.word == NOT_TESTED:
         return (
-            "A test needs the paper's images, all that the claim compares, and a spread over seeds."
+            "A test needs the paper's images, the rows that it compares, and a spread over seeds."
         )
-    text = (
-        f"When seeds and test images are redrawn, the claim holds {verdict.share:.0%} of the time"
-    )
     if verdict.word == TOO_CLOSE and max(verdict.share, 1 - verdict.share) >= CERTAINTY:
-        text += ". But noise alone could give a difference of this size"
-    return f"{text}."
+        side = "for" if verdict.share > 0.5 else "against"
+        return f"Our result speaks {side} the claim, but noise alone could give one of its size."
+    return f"The claim holds in {verdict.share:.0%} of redraws of the seeds and test images."

@@ -73,8 +73,12 @@ def test_the_sweeps_scatter_is_scipys_and_their_reversals_are_their_flips(page):
 
 def test_table_9s_file_has_the_means_of_its_rows(page):
     files = page("full_results", **CPU)["files"]
-    line = files["table-9.csv"].query("ID == 'CIFAR-10' and OOD == 'SVHN' and Source == 'Ours'")
-    rows = files["table-9-rows.csv"].query("id == 'cifar10' and ood == 'svhn' and source == 'Ours'")
+    line = files["table-9.csv"].query(
+        "ID == 'CIFAR-10' and OOD == 'SVHN' and Source == 'Our quarter-width ResNet-10'"
+    )
+    rows = files["table-9-rows.csv"].query(
+        "id == 'cifar10' and ood == 'svhn' and source == 'Our quarter-width ResNet-10'"
+    )
     seeds = rows.query("method == 'pod'")["auroc"]
     assert line[["POD", "POD: standard deviation"]].iloc[0].tolist() == pytest.approx(
         [seeds.mean(), seeds.std()]

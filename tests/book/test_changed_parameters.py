@@ -123,7 +123,9 @@ def test_a_profiles_own_detectors_stand_beside_the_published_ones(page, monkeypa
     monkeypatch.setitem(PROFILES, "mine", mine)
     table = page("full_data", **SMALL | {"profile": "mine"})["files"]["table-1.csv"]
     lines = table.query("Detector == 'near_one'")
-    assert lines["Source"].tolist() == ["Ours", "Ours"] and set(lines["MSP: pairs"]) == {3}
+    assert lines["Source"].tolist() == ["Our ResNet-8-w8-s2"] * 2 and set(lines["MSP: pairs"]) == {
+        3
+    }
     table = page("full_results", **SMALL | {"profile": "mine"})["files"]["table-9.csv"]
-    ours = table.query("Source == 'Ours'")
+    ours = table.query("Source == 'Our ResNet-8-w8-s2'")
     assert len(ours) == 3 and (ours["near_one (tuned)"] >= ours["near_one"] - 0.1).all()

@@ -42,21 +42,24 @@ def test_each_question_takes_the_largest_profile_that_is_complete_for_it(larger)
     assert scale(Inquiry("cpu", "committed")(paper.untuned, regime="low")) == ("cpu", [0, 1, 2])
 
 
-def test_a_few_rows_of_a_larger_profile_are_on_the_ladder_and_beside_their_published_cells(
-    larger, page
-):
-    for folder in larger.iterdir():
-        if not folder.name.startswith("cifar10-10pct-resnet-10-w16-s2-100ep-seed0"):
-            shutil.rmtree(folder)
+def test_the_papers_network_stands_beside_the_reference_and_on_the_ladder(page):
     files = page("full_results", source="committed")["files"]
-    assert set(files["table-8.csv"]["Source"]) == {"Published", "Ours"}
+    sources = ["Published", "Our quarter-width ResNet-34", "Our ResNet-34"]
+    assert set(files["table-8.csv"]["Source"]) == set(sources[:2])
     lines = files["table-9.csv"].query("ID == 'CIFAR-10' and OOD == 'SVHN'")
-    assert lines["Source"].tolist() == ["Published", "paper", "Ours"]
-    assert lines["POD+FT"].isna().tolist() == [False, True, False]
-    ladder = page("beyond_scale", source="committed")["files"]["auroc-on-each-rung.csv"]
-    assert ladder.query("Rung == 'paper'")[["ID", "Regime"]].to_numpy().tolist() == [
-        ["CIFAR-10", "Low data"]
-    ]
+    assert lines["Source"].tolist() == sources
+    assert lines["POD+FT"].isna().tolist() == [False, False, True]
+    assert set(page("full_data", source="committed")["files"]["table-1.csv"]["Source"]) == {
+        *sources
+    }
+    ladder = page("beyond_scale", source="committed")["files"]["the-markers-of-each-rung.csv"]
+    assert set(ladder.query("Rung == 'Our ResNet-34'")["Regime"]) == {"Low data"}
+
+
+def test_deep_leads_until_the_papers_network_has_both_regimes():
+    ask = Inquiry(None, "committed")
+    assert scale(ask(paper.untuned, regime="low")) == ("deep", [0, 1, 2])
+    assert scale(ask(paper.untuned, regime="low", largest=True)) == ("paper", [0])
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,10 @@ def test_a_new_id_set_is_not_run_and_not_published(results, page, monkeypatch):
     ours = page("low_data", source="committed")["ours"]
     assert scale(ours) == ("cpu", [0, 1, 2]) and ours.not_run == ["mine as ID"]
     pairs = page("setup", source="committed")["files"]["the-pairs.csv"].query("ID == 'mine'")
-    assert pairs["Source"].tolist() == ["cpu"] and pairs["OOD sets"].item().count("not run") == 6
+    assert (
+        pairs["Source"].tolist() == ["Our quarter-width ResNet-10"]
+        and pairs["OOD sets"].item().count("not run") == 6
+    )
 
 
 def test_what_a_profile_does_not_include_comes_from_the_committed_rows(results):

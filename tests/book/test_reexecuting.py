@@ -35,7 +35,7 @@ def test_a_notebook_trains_and_renders_its_page(tmp_path, monkeypatch, capfd):
 
     assert "Training and scoring" in capfd.readouterr().err
     page = tmp_path / "html" / "low_data.html"
-    ours = next(rows for rows in downloads(page) if "seed" in rows).query("source == 'Ours'")
+    ours = next(rows for rows in downloads(page) if "seed" in rows).query("source != 'Published'")
     assert set(ours["seed"]) == {7} and set(ours["fraction"]) == {0.05, 1}
     assert set(ours["epochs"]) == {2} and set(ours["id"]) == {"digits04"}
     assert (tmp_path / "low_data.ipynb").exists()
