@@ -40,23 +40,30 @@ claims, answers = found.query("kind == 'claim'"), found.query("kind == 'answer'"
 # %%
 ours = Inquiry(profile, source)(paper.untuned)
 main = {
-    NO_BEST.statement: "Does the best detector change with the datasets?",
-    DATA_SIZE.statement: "Does the ranking change with the amount of training data?",
+    NO_BEST.statement: ("Does the best detector change with the datasets?", "The datasets"),
+    DATA_SIZE.statement: (
+        "Does the ranking change with the amount of training data?",
+        "The amount of data",
+    ),
 }
 findings = claims.set_index("statement").loc[list(main)]
 
 
 def summary(mark, link):
     """For the book and the README, which mark a verdict and link to a page differently."""
-    parts = ["**The paper finds no best detector,** and answers yes to two questions."]
+    verdicts, evidence = [], []
     for one in findings.itertuples():
-        parts.append(
-            f"**{main[one.Index]}** Our verdict: {mark(one.verdict)}. {one.text} This is "
-            f"[judged on {one.scale}]({link.format(one.page)}). {one.loan}".strip()
-        )
+        question, topic = main[one.Index]
+        verdicts.append(f"- {question} {mark(one.verdict)}")
+        basis = f"This is [judged on {one.scale}]({link.format(one.page)}). {one.loan}"
+        evidence.append(f"**{topic}.** {one.text} {basis}".strip())
+    opening = (
+        "**The paper finds no best detector,** and answers yes to two questions. Our verdicts:"
+    )
+    parts = [opening, "\n".join(verdicts)]
     if (findings["verdict"] == TOO_CLOSE).any():
         parts.append("*Too close to call* means that chance could explain our result.")
-    return "\n\n".join(parts)
+    return "\n\n".join(parts + evidence)
 
 
 if not ours.on_benchmarks:
@@ -155,7 +162,7 @@ for finding in further.itertuples():
 picture = (
     "![The best detector on each pair of datasets, as published and in our runs](book/headline.png)"
 )
-in_readme = summary("**{}**".format, "notebooks/{}.py")
+in_readme = summary(lambda verdict: f"**{verdict.capitalize()}.**", "notebooks/{}.py")
 record(kind="readme", text=f"{in_readme}\n\n{picture}\n\n{caption.strip()}")
 
 # %% [markdown]
