@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +13,9 @@ import oodpaper as op
 from oodpaper.cli.main import main
 from oodpaper.datasets.catalogue import obtain
 from oodpaper.datasets.splits import Split, save_split, split_path
-from oodpaper.study import Committed, Experiment, Kept, Pool, keeping
+from oodpaper.study import Committed, Experiment, Kept, Pool, beyond, keeping
 from oodpaper.study.committed import NotCommittedError
-from tests.tiny_study import TINY, tiny_study, untuned
+from tests.tiny_study import ROOT, TINY, tiny_study, untuned
 
 FULL, LOW = TINY.classifiers()
 OPTIONS = ["--profile", "demo", "--seeds", "0", "--datasets", "digits04", "--epochs", "2"]
@@ -120,3 +121,30 @@ def test_the_table_sets_ones_own_detector_beside_the_others(clone, monkeypatch, 
     caption = re.search(r"\\caption.*", table)[0]
     assert all(part in caption for part in (TINY.network.name, "seed 0", "100 images"))
     assert not (clone / "no images").exists()
+
+
+def test_the_repositorys_networks_are_small_and_are_those_behind_their_committed_rows():
+    kept, committed = Kept(folder=ROOT / "book" / "kept"), Committed("deep", ROOT / "book/results")
+    assert sum(path.stat().st_size for path in kept.folder.glob("*/*")) < 45e6
+    later = beyond.later(kept.profile)["later"]
+    for recipe in kept.networks:
+        rows = committed.rows(replace(later, networks=[recipe])).merge(kept.checks(recipe))
+        assert list(rows["auroc"]) == list(rows["kept"]) and len(rows) >= 4 * 17
+        assert (rows["kept"] - rows["trained"]).abs().max() < 0.05
+
+
+def test_the_guides_example_runs_on_the_repositorys_networks(tmp_path, monkeypatch):
+    guide = (ROOT / "book/guide/kept.md").read_text(encoding="utf-8")
+    detector, program = re.findall(r"```python\n(.*?)```", guide, re.S)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "mine.py").write_text(detector)
+    assert main(re.search(r"```sh\noodpaper (.*)", guide)[1].split()) == 0
+    assert "Margin" in (tmp_path / "auroc.tex").read_text()
+    exec(program, made := {})
+    sys.modules.pop("mine")
+    rows, network = made["rows"], made["network"]
+    rows = rows[rows["recipe"] == network.key].merge(made["kept"].checks(network))
+    assert len(rows) >= 4 * 3 and list(rows["auroc"]) == pytest.approx(
+        list(rows["sample"]), abs=0.01
+    )
