@@ -33,6 +33,9 @@ params := $(if $(PARAMS),--params "$$PARAMS")
 cluster := $(if $(PARTITION),--partition "$$PARTITION" $(if $(TIME),--time "$$TIME") \
   $(if $(DEVICE),--device "$$DEVICE") $(if $(WORKERS),--workers "$$WORKERS"))
 
+# A thread each: workers whose threads compete for the cores take twice as long.
+two_workers := OMP_NUM_THREADS=1 $(python) -m pytest -n 2 --dist loadfile
+
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 	@echo
@@ -63,10 +66,10 @@ lab: install-lab install-timm  ## Open the notebooks in JupyterLab
 	$(python) -m jupyterlab notebooks
 
 test: install-test  ## Run the quick tests, offline
-	$(python) -m pytest -m "not book and not slow and not cuda" -n 2 --dist loadfile
+	$(two_workers) -m "not book and not slow and not cuda"
 
 test-book: install-test  ## Run the tests that execute notebooks, build the book or open a browser
-	$(python) -m pytest -m "book and not slow" -n 2 --dist loadfile
+	$(two_workers) -m "book and not slow"
 
 test-slow: install-test  ## Run the long tests: repeated kills, a local SLURM, large models
 	$(python) -m pytest -m "slow and not cuda" -rs
