@@ -17,7 +17,8 @@ from PIL import Image
 
 from oodpaper.book import small_classifier
 from oodpaper.classifier.wrapper import Classifier
-from oodpaper.cli.compare_steps import Folders, choose_detectors, sample_accuracy, write_results
+from oodpaper.cli.compare_output import write_results
+from oodpaper.cli.compare_steps import Folders, choose_detectors, sample_accuracy
 from oodpaper.cli.detector_names import BUILT_IN, LAYERED, USUAL, own_class
 from oodpaper.cli.models import load_model
 from oodpaper.cli.output_folder import OutputFolder
