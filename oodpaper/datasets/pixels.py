@@ -34,7 +34,7 @@ class ImageFormat:
         elif self.size is not None:
             check_count("size", self.size)
             object.__setattr__(self, "size", int(self.size))  # type: ignore[arg-type]
-        check_number("crop", self.crop, maximum=1)
+        check_number("crop", self.crop, maximum=2)
         if self.size is None and self.crop != 1:
             raise ValueError(f"crop={self.crop} needs a size to crop to")
         check_choice("interpolation", self.interpolation, ["bilinear", "bicubic"])
@@ -70,7 +70,17 @@ class ImageFormat:
         if is_bytes:
             return self.resized(images) / 255
         _check_range(images, describe)
-        return self.resized(images)
+        if self.size is None or self.crop == 1 and images.shape[2:] == self.sides:
+            return images
+        # Bytes are rounded as they are scaled, so floats that were bytes are scaled as bytes too.
+        levels = (255 * images.float()).round()
+        were_bytes = (255 * images.float() - levels).abs().amax(dim=(1, 2, 3)) < 255 * _ROUNDING
+        if not were_bytes.any():
+            return self.resized(images)
+        exact = (self.resized(levels.byte()) / 255).to(images.device)
+        if were_bytes.all():
+            return exact
+        return exact.where(were_bytes.view(-1, 1, 1, 1), self.resized(images))
 
     def resized(self, images: Tensor) -> Tensor:
         """As torchvision's `Resize`, then `CenterCrop`."""
@@ -91,6 +101,9 @@ class ImageFormat:
 
 
 def _centre(images: Tensor, height: int, width: int) -> Tensor:
+    rows, columns = max(0, height - images.shape[2]), max(0, width - images.shape[3])
+    if rows or columns:  # a `crop` above 1 leaves a black border
+        images = F.pad(images, (columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2))
     top, left = round((images.shape[2] - height) / 2), round((images.shape[3] - width) / 2)
     return images[:, :, top : top + height, left : left + width]
 

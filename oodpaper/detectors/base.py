@@ -75,6 +75,10 @@ class Detector(Scorable):
         score, label = self._scorer(Label()).score(images, progress=True)
         return Prediction(label.astype(np.int64), score, score < threshold)
 
+    def class_names(self) -> list[str] | None:
+        """The name of each `label` of `predict`, if the model or the training images gave them."""
+        return None
+
     def as_module(self) -> nn.Module:
         """`predict` as a module for `torch.export` and ONNX, holding a copy of the network.
 
