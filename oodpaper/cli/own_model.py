@@ -24,7 +24,6 @@ from oodpaper.cli.models import load_model
 from oodpaper.cli.output_folder import OutputFolder
 from oodpaper.comparison import procedure
 from oodpaper.datasets.catalogue import SOURCES
-from oodpaper.datasets.image_set import warn_of_other_sizes
 from oodpaper.detectors.base import calibrate_together
 from oodpaper.detectors.loading import load_detector
 from oodpaper.report.spreadsheets import as_csv, path_cell
@@ -129,7 +128,6 @@ def compare(options: argparse.Namespace) -> None:
         _say(f"\n{result}\n")
         if folders.held_out:
             calibrate_together(list(result.detectors.values()), folders.held_out, *promise)
-            warn_of_other_sizes([folders.test, folders.held_out])
         if commands := write_results(result, folders, options, output, facts, cautions):
             _say("\n  ".join(["To deploy the best of the saved detectors:", *commands]))
         report = options.output.absolute() / "report.html"
