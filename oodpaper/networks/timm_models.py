@@ -1,7 +1,9 @@
 """Networks from timm, by name: whole, or as a frozen backbone under a new head."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -44,18 +46,75 @@ def pretrained_normalisation(name: str) -> dict[str, Any]:
     return {part: list(getattr(timm.get_pretrained_cfg(name), part)) for part in ("mean", "std")}
 
 
-def timm_preprocessing(net: nn.Module) -> dict[str, Any]:
-    """The arguments of the network's `Classifier`."""
-    config = _timm().data.resolve_model_data_config(net)
+def timm_preprocessing(net: nn.Module, args: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The arguments of the network's `Classifier`, for the size and channels that it was built for.
+
+    `args` are those of timm's training script, which come before the network's own record.
+    """
+    channels = _channels(net)
+    given = {"in_chans": channels} | dict(args or {})
+    if not (given.get("input_size") or given.get("img_size")) and (sides := built_sides(net)):
+        given["input_size"] = channels, *sides
+    config = _timm().data.resolve_model_data_config(net, given)
     _, height, width = config["input_size"]
     is_cropped = height == width and config["crop_mode"] != "squash"
-    return {
-        "mean": config["mean"],
-        "std": config["std"],
-        "size": height if is_cropped else (height, width),
-        "crop": min(1.0, config["crop_pct"]),
-        "interpolation": "bilinear" if config["interpolation"] == "bilinear" else "bicubic",
+    # For another number of channels, timm's loader takes the average.
+    normalisation = {
+        part: tuple(values) if len(values) == channels else (fmean(values),) * channels
+        for part, values in [("mean", config["mean"]), ("std", config["std"])]
     }
+    return normalisation | {
+        "size": height if is_cropped else (height, width),
+        "crop": config["crop_pct"],
+        "interpolation": "bilinear" if config["interpolation"] == "bilinear" else "bicubic",
+        "channels": channels,
+    }
+
+
+def timm_outputs(net: Any) -> dict[str, Any]:
+    """What a timm network is known to return: features if it has no head, or named classes.
+
+    ImageNet's classes have the names of its folders, such as n01440764.
+    """
+    head = net.get_classifier() if hasattr(net, "get_classifier") else None
+    head = head[0] if isinstance(head, tuple) else head  # and one that was distilled
+    # A head that was replaced by hand leaves `num_classes` as it was.
+    if isinstance(head, nn.Identity):
+        return {"returns": "features"}
+    if head is None:
+        return {}
+    config, data = net.pretrained_cfg, _timm().data
+    names = config.get("label_names")
+    is_imagenet = re.search(r"in\d+k", config.get("tag") or "")
+    if not names and is_imagenet and (subset := data.infer_imagenet_subset(config)):
+        names = data.ImageNetInfo(subset).label_names()
+    if isinstance(names, Mapping):  # by index, which JSON has made a string
+        by_index = {str(index): name for index, name in names.items()}
+        names = [by_index.get(str(index)) for index in range(len(names))]
+    widths = [len(weight) for weight in head.parameters() if weight.ndim > 1]
+    fits = names and all(names) and [len(set(names)), len(names)] == widths[-1:] * 2
+    return {"classes": list(map(str, names))} if fits else {}
+
+
+def built_sides(net: nn.Module) -> tuple[int, int] | None:
+    """The `img_size` that it was built with, if it takes one."""
+    size = getattr(net, "_traits", {}).get("img_size")  # in later versions of timm
+    for holder in (getattr(net, "patch_embed", None), net):
+        size = size or getattr(holder, "img_size", None)
+    return (size, size) if isinstance(size, int) else size and tuple(size)
+
+
+def first_convolution(net: Any) -> str:
+    names = net.pretrained_cfg.get("first_conv") or ""
+    return names if isinstance(names, str) else names[0]
+
+
+def _channels(net: Any) -> int:
+    """The stem knows best: it may have been replaced by hand. Some stems stack pixels first."""
+    stem = dict(net.named_modules()).get(first_convolution(net))
+    if isinstance(stem, nn.Conv2d) and stem.in_channels <= 4:
+        return stem.in_channels
+    return getattr(net, "in_chans", None) or net.pretrained_cfg.get("input_size", [3])[0]
 
 
 @dataclass(frozen=True)
