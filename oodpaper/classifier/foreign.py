@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from oodpaper.classifier.hooks import average
 
+MODEL_SUFFIXES = (".keras", ".h5", ".hdf5", ".onnx")
+
 
 class Foreign(nn.Module):
     """`shapes` are those of the model's inputs, with None for a side that may vary."""
@@ -33,6 +35,12 @@ class Foreign(nn.Module):
             sides = [*sides[1:], sides[0]]
         self.channels = 1 if self.is_flat else sides[2]
         self.size = None if None in sides[:2] else (sides[0], sides[1])
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The arguments of `Classifier` that the model itself shows."""
+        shown = {key: v for key, v in [("size", self.size), ("channels", self.channels)] if v}
+        return shown | ({"mean": 0.0, "std": 1 / 255} if self.takes_bytes else {})
 
     def arranged(self, images: Tensor) -> Tensor:
         images = images.permute(0, 2, 3, 1) if self.has_channels_last else images
@@ -118,14 +126,13 @@ def as_network(net: Any) -> nn.Module:
         return KerasNetwork(net)
     if isinstance(net, str | os.PathLike):
         path = Path(net).expanduser()
-        kind = {".keras": KerasNetwork, ".onnx": OnnxNetwork}.get(path.suffix.lower())
-        if kind and not path.is_file():
-            raise FileNotFoundError(f"there is no file {path}")
-        if kind:
-            return kind(path)
+        if (suffix := path.suffix.lower()) in MODEL_SUFFIXES:
+            if not path.is_file():
+                raise FileNotFoundError(f"there is no file {path}")
+            return OnnxNetwork(path) if suffix == ".onnx" else KerasNetwork(path)
     if not isinstance(net, nn.Module):
         raise TypeError(
-            "net must be a torch.nn.Module, a Keras model, or a .keras or .onnx file; got "
+            "net must be a torch.nn.Module, a Keras model, or a .keras, .h5 or .onnx file; got "
             f"{type(net).__name__}. For another framework, pass its arrays as "
             "Outputs(features, logits)."
         )
