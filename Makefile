@@ -95,5 +95,5 @@ install-%:
 	@stamp="$(ENVIRONMENT)/.oodpaper-$*"; cmp -s pyproject.toml "$$stamp" || { \
 	  echo "Installing oodpaper[$*] into $(ENVIRONMENT). The first time takes a few minutes."; \
 	  $(python) -m pip install --quiet --disable-pip-version-check --editable ".[$*]" \
-	  && for extra in $* $(if $(filter test,$*),book keras onnx slurm timm); do \
+	  && for extra in $* $(if $(filter test,$*),book keras onnx slurm timm transformers); do \
 	    cp pyproject.toml "$(ENVIRONMENT)/.oodpaper-$$extra"; done; }
