@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from oodpaper.classifier.fingerprint import Fingerprint
-from oodpaper.classifier.foreign import as_network
+from oodpaper.classifier.foreign import MODEL_SUFFIXES, as_network
 from oodpaper.classifier.hooks import modules_of
 from oodpaper.classifier.wrapper import Classifier
-from oodpaper.networks.state_dicts import state_for
+from oodpaper.networks.state_dicts import Checkpoint
+from oodpaper.networks.timm_checkpoints import network_for, record_training
 from oodpaper.networks.timm_models import create_model, timm_preprocessing
+from oodpaper.networks.transformers_models import load_transformers_model
 from oodpaper.system.storage import check_not_a_pointer
 from oodpaper.system.user_code import blaming, find
 
@@ -19,19 +21,39 @@ _TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
 
 def load_model(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, Any]]:
     """The network, and arguments for its `Classifier`."""
-    if (file := Path(name).expanduser()).suffix.lower() in (".keras", ".onnx"):
-        if weights:
-            raise ValueError(f"--model {name} holds its own weights; leave --weights out")
-        check_not_a_pointer(file)
-        return as_network(file), {}
-    if ":" in name and not name.startswith(_TIMM_SOURCES):
+    path = Path(name).expanduser()
+    if ":" in name and not name.startswith(_TIMM_SOURCES) and not path.exists():
         return _from_function(name, weights)
-    if name.endswith(".py") or Path(name).is_file():
+    if path.suffix.lower() in MODEL_SUFFIXES:
+        _check_no_weights(name, weights)
+        check_not_a_pointer(path)
+        return as_network(path), {}
+    if name.endswith(".py") or path.is_file():
         raise ValueError(
             f"--model {name} is a file. Name a function that builds the network, as in "
             "--model model.py:build, and pass a file of weights as --weights."
         )
-    return _from_timm(name, weights)
+    if (config := path / "config.json").is_file() and '"architecture"' in config.read_text():
+        name = f"local-dir:{path}"  # as timm saves it; transformers writes "architectures"
+    elif config.is_file() or "/" in name and not name.startswith(("timm/", *_TIMM_SOURCES)):
+        _check_no_weights(name, weights)
+        return load_transformers_model(name), {}
+    if weights:
+        checkpoint = Checkpoint(weights, "--weights")
+        _load(net := network_for(name, checkpoint), checkpoint)
+    else:
+        net = create_model(name, pretrained=True)
+    return net, _timm_settings(net)
+
+
+def _timm_settings(net: nn.Module) -> dict[str, Any]:
+    found = timm_preprocessing(net) if hasattr(net, "pretrained_cfg") else {}
+    return {name: value for name, value in found.items() if name != "refusal"}
+
+
+def _check_no_weights(name: str, weights: Path | None) -> None:
+    if weights:
+        raise ValueError(f"--model {name} holds its own weights; leave --weights out")
 
 
 def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, Any]]:
@@ -47,32 +69,24 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
                 f"--model {name} must return a torch.nn.Module or a Classifier; "
                 f"got {type(built).__name__}"
             )
-        return built, timm_preprocessing(built) if hasattr(built, "pretrained_cfg") else {}
+        return built, {}
 
     net, settings = build()
     if weights:
-        _load(net, state_for(net, weights, "--weights"), weights)
+        _load(net, Checkpoint(weights, "--weights"))
     elif len({Fingerprint()(modules_of(as_network(n))) for n in (net, build()[0])}) > 1:
         raise ValueError(f"--model {name} has other random weights at each call; pass --weights")
-    return net, settings
+    return net, settings or _timm_settings(net)
 
 
-def _from_timm(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, Any]]:
-    net = create_model(name, pretrained=weights is None)
-    if weights:
-        state, head = state_for(net, weights, "--weights"), net.pretrained_cfg.get("classifier")
-        trained_head = state.get(f"{head if isinstance(head, str) else head and head[0]}.weight")
-        if trained_head is not None and len(trained_head) != net.num_classes:
-            net.reset_classifier(len(trained_head))
-        _load(net, state, weights)
-    if not net.num_classes:
-        raise ValueError(f"--model {name} has no classifier, so it gives no logits; train one")
-    return net, timm_preprocessing(net)
-
-
-def _load(net: nn.Module, state: dict[str, Tensor], path: Path) -> None:
+def _load(net: nn.Module, checkpoint: Checkpoint) -> None:
     try:
-        net.load_state_dict(state)
+        net.load_state_dict(checkpoint.state_for(net))
     except RuntimeError as error:
         causes = "; ".join(line.strip()[:200] for line in str(error).splitlines()[1:3])
-        raise ValueError(f"--weights {path} does not fit --model: {causes}") from error
+        raise ValueError(
+            f"{checkpoint.name} does not fit --model: {causes} Name a function that builds the "
+            "network as it was trained, as in --model model.py:build."
+        ) from error
+    if hasattr(net, "pretrained_cfg"):
+        record_training(net, checkpoint)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -46,13 +47,20 @@ def pretrained_normalisation(name: str) -> dict[str, Any]:
     return {part: list(getattr(timm.get_pretrained_cfg(name), part)) for part in ("mean", "std")}
 
 
-def timm_preprocessing(net: nn.Module, args: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def published_config(name: str) -> dict[str, Any]:
+    """timm's record of the weights of this name, or nothing if it has none."""
+    with suppress(RuntimeError, AttributeError):  # an unknown tag, or architecture
+        return _timm().get_pretrained_cfg(name).to_dict()
+    return {}
+
+
+def timm_preprocessing(net: Any) -> dict[str, Any]:
     """The arguments of the network's `Classifier`, for the size and channels that it was built for.
 
-    `args` are those of timm's training script, which come before the network's own record.
+    `timm_checkpoints` may have noted the training script's "args", or a "refusal" for want of them.
     """
     channels = _channels(net)
-    given = {"in_chans": channels} | dict(args or {})
+    given = {"in_chans": channels} | net.pretrained_cfg.get("args", {})
     if not (given.get("input_size") or given.get("img_size")) and (sides := built_sides(net)):
         given["input_size"] = channels, *sides
     config = _timm().data.resolve_model_data_config(net, given)
@@ -63,6 +71,8 @@ def timm_preprocessing(net: nn.Module, args: Mapping[str, Any] | None = None) ->
         part: tuple(values) if len(values) == channels else (fmean(values),) * channels
         for part, values in [("mean", config["mean"]), ("std", config["std"])]
     }
+    if refusal := net.pretrained_cfg.get("refusal"):
+        normalisation = {"refusal": refusal}
     return normalisation | {
         "size": height if is_cropped else (height, width),
         "crop": config["crop_pct"],
@@ -104,14 +114,15 @@ def built_sides(net: nn.Module) -> tuple[int, int] | None:
     return (size, size) if isinstance(size, int) else size and tuple(size)
 
 
-def first_convolution(net: Any) -> str:
-    names = net.pretrained_cfg.get("first_conv") or ""
+def first_layer(net: Any, role: str) -> str:
+    """The name of its "first_conv" or its "classifier"."""
+    names = net.pretrained_cfg.get(role) or ""
     return names if isinstance(names, str) else names[0]
 
 
 def _channels(net: Any) -> int:
     """The stem knows best: it may have been replaced by hand. Some stems stack pixels first."""
-    stem = dict(net.named_modules()).get(first_convolution(net))
+    stem = dict(net.named_modules()).get(first_layer(net, "first_conv"))
     if isinstance(stem, nn.Conv2d) and stem.in_channels <= 4:
         return stem.in_channels
     return getattr(net, "in_chans", None) or net.pretrained_cfg.get("input_size", [3])[0]

@@ -1,7 +1,7 @@
 """A hash of a user's function, class or object, and of all of their code and values that it uses.
 
 Compiled code is hashed, so comments, line numbers and the rest of the file do not count. What comes
-from an installed library counts by its name.
+from an installed library counts by its name, and a file that the code names by its content.
 """
 
 import dis
@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import torch
 
 from oodpaper.classifier.fingerprint import as_bytes
+from oodpaper.runner.named_files import Key, named_files
 from oodpaper.system.user_code import is_from_package, is_own_file, is_own_module
 
 # What Python itself notes in a class or module. Other methods and values count.
@@ -40,20 +41,30 @@ _NAMES_IN_KEYS = {
 }
 
 
-def code_key(value: object) -> str:
+def code_key(value: object) -> Key:
     met: dict[int, tuple[object, str]] = {}  # holding each keeps its id from being used again
+    texts: set[str] = set()
 
     def key(item: Any) -> str:
+        if isinstance(item, str | PurePath):
+            texts.add(str(item))
         if isinstance(item, str | bytes | int | float | complex | None):
-            return hashlib.sha256(repr(item).encode()).hexdigest()
+            return _hash(item)
         if id(item) not in met:
             met[id(item)] = item, "itself"
             keys = list(map(key, _parts(item)))
             keys = sorted(keys) if isinstance(item, set | frozenset) else keys
-            met[id(item)] = item, key(" ".join([type(item).__qualname__, *keys]))
+            met[id(item)] = item, _hash(" ".join([type(item).__qualname__, *keys]))
         return met[id(item)][1]
 
-    return key(value)[:10]
+    of_code = key(value)
+    files = named_files(texts, [item for item, _ in met.values() if isinstance(item, CodeType)])
+    contents = sorted(f"{path.name} {content}" for path, content in files.items())
+    return Key.of((_hash([of_code, *contents]) if files else of_code)[:10], files)
+
+
+def _hash(plain: object) -> str:
+    return hashlib.sha256(repr(plain).encode()).hexdigest()
 
 
 def _parts(item: Any) -> Iterator[Any]:

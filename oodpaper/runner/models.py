@@ -1,5 +1,6 @@
 """A user's own network: how it is built, where its weights start, and how it is trained."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from oodpaper.networks.network import Adapted, Network
-from oodpaper.networks.state_dicts import state_for
+from oodpaper.networks.state_dicts import Checkpoint
 from oodpaper.networks.timm_models import (
     MOST_SIDE,
     create_model,
@@ -18,19 +19,20 @@ from oodpaper.networks.timm_models import (
     pretrained_normalisation,
 )
 from oodpaper.runner.code_keys import code_key
+from oodpaper.runner.named_files import Key, check_unedited, content_hash
 from oodpaper.system.checks import check_count, check_name, check_number
-from oodpaper.system.storage import file_hash
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """Any classifier that ends in a linear layer, for a profile's `network` or `more_networks`.
 
-    Its code is hashed when it is first used, so in a notebook, make it again after an edit.
+    Its code and files are hashed when it is first used, so make it again after an edit.
 
     Args:
         name: What the tables call it.
         network: A function from the number of classes to an `nn.Module`, or a timm name.
+            One that takes `num_classes`, as torchvision's do, is given the number by that name.
         loss: A function from logits and labels to one number. By default the cross-entropy.
         lr: The first learning rate. By default 0.1, or 0.01 from given weights.
         weights: A file of its `state_dict` to start from. The head is made afresh.
@@ -44,7 +46,7 @@ class Model:
     """
 
     name: str
-    network: Callable[[int], nn.Module] | str
+    network: Callable[..., nn.Module] | str
     _: KW_ONLY
     loss: Callable[[Tensor, Tensor], Tensor] | None = None
     lr: float | None = None
@@ -111,10 +113,13 @@ class Model:
 
     @cached_property
     def key(self) -> str:
-        """A hash of its settings, of the user's code that it runs, and of its file of weights."""
-        content = self.weights and bytes.fromhex(file_hash(Path(self.weights)))
+        """A hash of its settings, the user's code that it runs, and the files that it reads."""
+        weights = {Path(self.weights): content_hash(Path(self.weights))} if self.weights else {}
+        content = next(map(bytes.fromhex, weights.values()), None)
         settings = self.pretrained, self.frozen, self.trained_on, self.size, self.mean, self.std
-        return code_key([self.network, self.loss, content, *settings])
+        call = ["num_classes"] if _takes_classes_by_name(self.network) else []
+        key = code_key([self.network, self.loss, content, *settings, *call])
+        return Key.of(key, key.files | weights)
 
     @property
     def normalisation(self) -> dict[str, Any]:
@@ -125,16 +130,19 @@ class Model:
         return {name: torch.as_tensor(p, dtype=torch.float64).tolist() for name, p in parts.items()}
 
     def build(self, classes: int) -> Network:
+        check_unedited(vars(self).get("key", ""), self.name, "Model")
         # A frozen body is shared by all ID sets, so it must not depend on their classes.
         outputs = 2 if self.frozen else classes
         if isinstance(self.network, str):
             module = create_model(self.network, self.pretrained, self.size, num_classes=outputs)
+        elif _takes_classes_by_name(self.network):
+            module = self.network(num_classes=outputs)
         else:
             module = self.network(outputs)
         network = Adapted(module, outputs, self.size)
         width, has_bias = network.head.in_features, network.head.bias is not None
         if self.weights:
-            state = state_for(module, Path(self.weights), "weights")
+            state = Checkpoint(Path(self.weights), "weights").state_for(module)
             prefix = f"{network.head_name}."
             head = {k.removeprefix(prefix): state.pop(k) for k in [*state] if k.startswith(prefix)}
             module.load_state_dict(state)
@@ -149,3 +157,16 @@ class Model:
     @property
     def _has_weights(self) -> bool:
         return bool(self.weights or self.pretrained)
+
+
+def _takes_classes_by_name(build: Any) -> bool:
+    """Whether its first argument means something else, such as `pretrained` in timm's builders."""
+    try:
+        signature = inspect.signature(build)
+        signature.bind(num_classes=2)
+    except (TypeError, ValueError):
+        return False
+    first = next(iter(signature.parameters.values()))
+    if first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
+        return True
+    return first.name in ("pretrained", "weights") or "num_classes" in [*signature.parameters][1:]

@@ -15,6 +15,8 @@ from oodpaper.classifier.wrapper import Classifier
 from oodpaper.detectors import Detector
 from oodpaper.runner import runs
 from oodpaper.runner.labels import is_built_in, label
+from oodpaper.runner.models import Model
+from oodpaper.runner.named_files import check_unedited
 from oodpaper.runner.runs import Run
 from oodpaper.runner.sources import source_of
 from oodpaper.runner.work import passes_per_image
@@ -43,6 +45,10 @@ class RunScores:
         self.run, self.source, self.device = run, source_of(run), device
         self.recipe = run.recipe
         self._code_keys = {id(detector): key for detector, key in keyed}
+        for detector, key in keyed:
+            check_unedited(key, label(detector), "Study")
+        if isinstance(model := run.recipe.network, Model):
+            check_unedited(model.key, model.name, "Model")
         self._unstored: dict[tuple[int, str], dict[str, np.ndarray]] = {}
 
     def of(self, detector: Detector, dataset: str) -> np.ndarray:
