@@ -49,6 +49,7 @@ parts:
       - file: full_results
       - file: full_vs_low
       - file: training_length
+      - file: other_papers
       - file: list_of_items
       - file: errata
       - file: what_was_run

@@ -33,8 +33,9 @@ from oodpaper.book import (
     show_source,
     show_table,
 )
+from oodpaper.cli.detector_names import USUAL
 from oodpaper.detectors import Combined
-from oodpaper.report import figures, standings, style, tables
+from oodpaper.report import figures, stand_in_trial, standings, style, tables
 from oodpaper.report.names import dataset_name, network_name, regime_name
 from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.report.standings import TABLE_1
@@ -109,6 +110,7 @@ def described(rows):
 # For each kind of network: its rows, its panel's title, and its name in a sentence.
 kinds = {"from scratch": (ours["later"], ours.label, described(ours["later"]))}
 for label, rows in ask(beyond.later).beside().items():
+    rows = standings.complete_seeds(rows)
     if set(rows["method"]) == set(ours["later"]["method"]):
         kinds["on the paper's network"] = (
             rows,
@@ -137,14 +139,19 @@ if not fresh:
 behind = [
     f"{points:z.1f} points on {network}" for network, points in at_worst.loc["combined"].items()
 ]
-beaten_on = at_worst.columns[at_worst.idxmin() != "combined"]
-rivals = f"A single detector has a better worst case on {listing(beaten_on)}."
+beaten_on = (at_worst.idxmin() != "combined").sum()
+if worst.idxmin() != "combined":
+    rivals = f"{named(worst.idxmin())} alone is safer, at {worst.min():z.1f} points."
+elif beaten_on:
+    rivals = f"On {beaten_on} of these networks some single detector is safer, but none is over all {len(behind)}."
+else:
+    rivals = "No single detector is safer."
 answer(
     f"""
-    We averaged four detectors, hoping never to fall more than {goal:g} AUROC points behind the best of
+    {"Yes" if worst["combined"] <= goal else "Not entirely"}. We averaged four detectors, hoping never to fall more than {goal:g} AUROC points behind the best of
     the paper's detectors on any pair of datasets. The average {"meets" if worst["combined"] <= goal else "misses"} that goal:
     its worst shortfall is {listing(behind)}.
-    {rivals if len(beaten_on) else "No single detector has a better worst case."}
+    {rivals}
     """,
     f"the {extent}",
 )
@@ -198,6 +205,57 @@ remark(
 # %% [markdown]
 # [The chapter on scale](beyond_scale.ipynb) tests Combined on public networks too, and
 # [Which detector should I try first?](first_choice.ipynb) draws the advice.
+#
+# ## Choosing without OOD images
+#
+# Given no OOD images, `op.compare` ranks the detectors on five [stand-ins](guide/own_model.md#no-ood-images-yet)
+# for them: the ID test images under four corruptions, and those that the network gets wrong. Does the
+# winner on the stand-ins also do well on real OOD sets?
+#
+# We tried it once, with stand-ins that were fixed beforehand. They came from 1,000 test images, and the
+# real AUROCs from the other 9,000. In this section, regret is measured against the best of all the
+# candidates: the command line's default detectors, or every detector of this book.
+
+# %% tags=["show-input"]
+trial = stand_in_trial.rows()
+candidates = [trial[trial["detector"].isin(USUAL)], trial]
+chosen = {own["detector"].nunique(): stand_in_trial.regrets(own) for own in candidates}
+summary = {
+    (f"Among {count}", measure): values
+    for count, regret in chosen.items()
+    for measure, values in {
+        "mean": regret.mean(),
+        "worst": regret.max(),
+        "finds the best": (regret == 0).sum().drop(stand_in_trial.BLIND).astype(object),
+    }.items()
+}
+
+# %%
+among_all = chosen[max(chosen)]
+show_table(
+    pd.DataFrame(summary).loc[among_all.columns].rename_axis("Choice"),
+    "The regret of each way to choose",
+    f"""
+    In AUROC points, over {counted(len(among_all), "case")}, and the number of cases in which the choice is the best
+    detector. A case is one of {counted(trial["network"].nunique(), "network")} against one real OOD set. The last line
+    chooses on the network's other OOD sets.
+    """,
+    csv=trial.assign(auroc=100 * trial["auroc"]),
+)
+on_stand_ins, mean = among_all[stand_in_trial.ALL], among_all.mean()
+say(
+    f"""
+    Among all {max(chosen)} detectors, the stand-ins' choice trails the best by {on_stand_ins.mean():.1f} points on
+    average, and by up to {on_stand_ins.max():.0f}. A blind pick trails by {mean[stand_in_trial.BLIND]:.1f} on average,
+    and always taking Combined by {mean["Always Combined"]:.1f}.
+    """
+)
+
+# %% [markdown]
+# The evidence is narrow, so gaps of under a point mean little. The networks are the six public ones and
+# seed 0 of our quarter-width ResNet-34 on a tenth of CIFAR-10 and of CIFAR-100, whatever this page's
+# parameters. Six of them share CIFAR-10, on which Combined was designed.
+# `python -m tests.benchmarks.stand_ins` repeats the trial on your own finished runs.
 #
 # ## Predicting the winner
 #

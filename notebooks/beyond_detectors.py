@@ -116,6 +116,7 @@ show_source(beyond.later, beyond.later_detectors)
 # %% tags=["show-input"]
 sources = {ours.label: rows}
 for label, found in ours.beside().items():
+    found = standings.complete_seeds(found)
     if set(found["method"]) >= set(rows["method"]):  # regret needs the same rivals
         sources[label] = standings.of_methods(found, rows["method"].unique())
 regrets = {label: standings.regrets(own) for label, own in sources.items()}
@@ -123,31 +124,32 @@ regret = regrets[ours.label]
 worst = regret.max()
 
 # %% tags=["answer"]
-steadiest = []
+steadiest, panels = [], []
 for label, own in sources.items():
     network = literal(listing(map(network_name, own["network"].unique())))
     if own["regime"].nunique() == 1:
         network += f" with {regime_name(own['regime'].iloc[0]).lower()}"
+    panels.append(f"{network}, from {counted(own['seed'].nunique(), 'seed')}")
     at_worst = regrets[label].max()
     steadiest.append((network, named(at_worst.idxmin()), at_worst.min()))
 (network, name, behind), *others = steadiest
 is_settled = min(points for *_, points in steadiest) <= 1
 answer(
     f"""
-    {"On one network at least." if is_settled else "No."} We ran {len(worst)} detectors, the paper's four and later ones, and
-    {"one can stay" if is_settled else "none stays"} within an AUROC point of the best on every pair of datasets.
-    On {network}, {name} comes closest, and is {behind:.1f} points behind the best on its worst pair.
+    {"On one network at least." if is_settled else "No."} Of {len(worst)} detectors, the paper's four and later ones,
+    {"one" if is_settled else "none"} stays within an AUROC point of the best on every pair of datasets.
+    On {network}, {name} comes closest: on its worst pair it is {behind:.1f} points behind.
     {" ".join("On {}, {} comes closest, at {:.1f} points.".format(*other) for other in others)}
     """,
     ours,
 )
 show_figure(
-    figures.regret_strips({fill(label, 20): own for label, own in regrets.items()}),
+    figures.regret_strips({fill(label, 17): own for label, own in regrets.items()}),
     "How far each detector trails the best",
     f"""
     Each dot is a *case*: one pair of datasets, on the full data or on low data. Its *regret* is the
     distance to the best detector of that case, and the number is the worst regret. {ours.stamp}
-    {" ".join(f"The panel on the right is {network}." for network, *_ in others)}
+    {" ".join(f"The panel on the right is {panel}." for panel in panels[1:])}
     """,
     csv=tables.tidy_sources(sources).filter(regex="^(?!fold_)"),
 )

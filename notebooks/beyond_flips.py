@@ -60,7 +60,7 @@ check_parameters(globals())
 # Width
 # : The number of channels in every stage, and with it the number of features.
 #
-# Figure 6's length
+# Second network's length
 # : The number of epochs again, on a second network: the wide residual network of
 #   [Figure 6](#figure-6). Only the paper's four detectors were run on that network.
 
@@ -75,7 +75,7 @@ titles = {
     "fraction": "Training fraction",
     "epochs": "Training length",
     "width": "Width",
-    "length": "Figure 6’s length",
+    "length": "Second network’s length",
 }
 points = beyond.sweep_points(beyond.with_sweep(ours.results.profile, **axes_asked))
 points = pd.DataFrame(
@@ -111,7 +111,7 @@ def along_each_axis(rows, quantity, label, lines, looks):
 
 network = literal(network_name(ours.results.profile.network.name))
 stamp = (
-    f"The ID set is {dataset_name(rows['id'][0])}. The axes start from {network}, and Figure 6's "
+    f"The ID set is {dataset_name(rows['id'][0])}. The axes start from {network}, and the second "
     f"network is {literal(network_name(figure_6['network'].iloc[0]))}. {ours.stamp}"
 )
 
@@ -130,12 +130,12 @@ distance_leads = (mean_gap > 0).groupby("ood").mean()  # the share of the points
 
 # %% tags=["answer"]
 outcomes = {
-    "the confidence detectors always lead": distance_leads == 0,
-    "the distance detectors always lead": distance_leads == 1,
-    "the lead changes hands": distance_leads.between(0, 1, "neither"),
+    "the order of the two kinds flips": distance_leads.between(0, 1, "neither"),
+    "confidence always leads": distance_leads == 0,
+    "distance always leads": distance_leads == 1,
 }
 found = "; ".join(
-    f"with {literal(listing(map(dataset_name, holds.index[holds]), 'or'))} as the OOD set, {outcome}"
+    f"in flagging {literal(listing(map(dataset_name, holds.index[holds]), 'or'))}, {outcome}"
     for outcome, holds in outcomes.items()
     if holds.any()
 )
@@ -144,13 +144,13 @@ where = {
     titles["fraction"]: f"on {100 * value:g}% of the training images",
     titles["epochs"]: f"after {counted(int(value), 'epoch')}",
     titles["width"]: f"at a width of {value:g} channels",
-    titles["length"]: f"on the second network after {counted(int(value), 'epoch')}",
+    titles["length"]: f"on a second network after {counted(int(value), 'epoch')}",
 }[title]
 answer(
     f"""
-    We varied the width and training of {network} on {dataset_name(rows["id"][0])}, and the training of a
-    second network, to see when detectors that measure a distance beat those that read the network's
-    confidence. {found[0].upper()}{found[1:]}. Distance fares best {where}, where it is
+    Detectors either read a network's *confidence* or measure a *distance*. We compared the two kinds on
+    {dataset_name(rows["id"][0])} classifiers, while changing the amount of data, the length of training and the network.
+    {found[0].upper()}{found[1:]}. Distance fares best {where}, where it is
     {abs(mean_gap.max()):.0f} AUROC points {"ahead" if mean_gap.max() > 0 else "behind"} on {dataset_name(ood)}.
     """,
     ours,
@@ -269,7 +269,7 @@ show_table(
     f"""
     *In the mean:* each detector is ahead somewhere in the mean over seeds. *On every seed:* each is
     ahead somewhere by more than {NARROW:g} points on every seed. *Decided:* each has a win that passes
-    [the test against noise](beyond_wins.ipynb), for which Figure 6's rows lack the data. {stamp}
+    [the test against noise](beyond_wins.ipynb), for which the second network's rows lack the data. {stamp}
     """,
     csv=flips.astype(float).reset_index(),
     decimals=0,
@@ -381,7 +381,7 @@ is_wide = networks["axis"] == titles["length"]
 parts = {
     "All networks": networks,
     "Length and width": networks[~is_wide],
-    "Figure 6’s": networks[is_wide],
+    "Second network": networks[is_wide],
 }
 parts |= {f"Seed {seed}": own for seed, own in networks.groupby("seed")}
 scatter = pd.DataFrame(

@@ -16,8 +16,6 @@ backbone = None  # a timm model, which is downloaded; by default timm/resnet18.a
 side = None  # the images are resized to this many pixels; by default 112
 
 # %% tags=["remove-cell"]
-from textwrap import fill
-
 import pandas as pd
 
 from oodpaper.book import (
@@ -86,26 +84,20 @@ both = pd.concat([rows, from_scratch]).filter(regex="^(?!fold_)")
 answer(
     f"""
     {"One detector is enough" if worst.min() <= 1 else "No, the choice of detector still matters"} on a
-    frozen, pretrained network. There the steadiest of {len(worst)} detectors is {worst.min():.1f} AUROC
-    points behind the best on its worst pair of datasets, against {scratch_worst.min():.1f} on {network}
-    trained from scratch.
+    frozen, pretrained network. Each of {len(worst)} detectors falls at least {worst.min():.1f} AUROC
+    points behind the best on some pair of datasets. On {network} trained from scratch, that figure is
+    {scratch_worst.min():.1f}.
     Pretraining {"does raise" if best > scratch_best else "does not raise"} the AUROC of each pair's best
     detector: the mean is {best:.0f} with pretraining and {scratch_best:.0f} without.
     """,
     extent,
 )
 show_figure(
-    figures.regret_strips(
-        {
-            fill(f"{ours.label}, pretrained", 28): regret,
-            fill(f"{scratch.label}, from scratch", 24): scratch_regret,
-        }
-    ),
+    figures.regret_strips({"Pretrained": regret, "From scratch": scratch_regret}),
     "How far each detector trails the best, with and without pretraining",
     f"""
     Each dot is a *case*: one pair of datasets, on the full data or on low data. Its *regret* is the
-    distance to the best detector of that case. The number is the worst regret, and the *steadiest*
-    detector has the lowest. Ours: {extent}.
+    distance to the best detector of that case. The number is the worst regret. Ours: {extent}.
     """,
     csv=both,
 )

@@ -18,9 +18,7 @@ from oodpaper.book import (
     answer,
     check_parameters,
     remark,
-    say,
     show_figure,
-    show_source,
     show_table,
 )
 from oodpaper.report import claims, standings, style, tables
@@ -28,7 +26,7 @@ from oodpaper.report.names import dataset_name, our_network, regime_name
 from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.report.published import published
 from oodpaper.report.standings import DISTANCE, TABLE_1
-from oodpaper.report.tables import NOT_RUN, PUBLISHED
+from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import beyond
 
 check_parameters(globals())
@@ -36,18 +34,18 @@ check_parameters(globals())
 # %% [markdown]
 # ## A ladder of networks
 #
-# Where our results differ from the paper's, the cause may be our smaller networks and shorter
-# training. So we climb towards the paper's network, one *rung* at a time:
+# We climb towards the paper's network, one *rung* at a time:
 #
 # - **Our quarter-width ResNet-10** (the `cpu` profile), trained briefly.
 # - **Our quarter-width ResNet-34** (`deep`), trained for longer.
 # - **Public networks,** trained once by others on the full data: four ResNets
 #   {cite:p}`he2016,idelbayev2018` and two DenseNets {cite:p}`huang2017,sun2022dice`.
-# - **Our ResNet-34** (`paper`): the paper's network and recipe.
+# - **Our full-width ResNet-34** (`paper`): the paper's network and recipe.
 #
 # *Published* means the paper's own figures, on the pairs that we have.
+# [An appendix](other_papers.ipynb) sets the DenseNets beside other papers' figures.
 
-# %% tags=["experiment"]
+# %%
 ask = Inquiry(profile, source)
 names = {
     name: our_network(own["network"].iloc[0])
@@ -73,7 +71,6 @@ def by_rung(own, public):
 rows = standings.best_settings(by_rung(["untuned", "tuned", "finetuned"], "public"))
 features, later = by_rung(["features"], "public_features"), by_rung(["later"], "public")
 printed = published("results").merge(rows[["id", "ood"]].drop_duplicates()).assign(rung=PUBLISHED)
-show_source(beyond.ladder, beyond.public)
 
 # %% tags=["show-input"]
 rungs, pair = [*rows["rung"].unique(), PUBLISHED], ["regime", "id", "ood"]
@@ -99,12 +96,13 @@ elif same.iloc[-1] > same.iloc[0]:
     opening = "a larger network brings our AUROCs and our winners closer to the paper's."
 else:
     opening = "a larger network brings our AUROCs closer to the paper's, but not our winners."
-differences = listing(f"{v:.1f} points with o{literal(rung[1:])}" for rung, v in points.items())
+first, last = (f"o{literal(climbed[end][1:])}" for end in (0, -1))
 answer(
     f"""
-    {f"On {when}, {opening} A" if len(climbed) > 1 else f"On {when}, a"} detector's AUROC differs from the published one by an average of {differences}.
-    The best detector is the same as in the paper on {listing(same)} of the
-    {counted(len(away), "pair")} of datasets{", in that order" * (len(climbed) > 1)}.
+    Our results differ from the paper's, perhaps because most of our networks are smaller.
+    {f"On {when}, {opening} A" if len(climbed) > 1 else f"On {when}, a"} detector's AUROC differs from the published one by {points.iloc[0]:.1f} points on average
+    with {first}{f", and by {points.iloc[-1]:.1f} with {last}" * (first != last)}. The best detector is the paper's on
+    {same.iloc[0]} of the {counted(len(away), "pair")} of datasets{f" with the smallest network, and on {same.iloc[-1]} with the largest" * (first != last)}.
     """,
     f"the {listing(f'`{name}`' for name in names)} profile{'s' * (len(names) > 1)}"
     + ", with your own runs" * bool(ask.own and ask.own.profile.name in names),
@@ -130,7 +128,7 @@ show_figure(
 # Some *markers* need no OOD image: a network's accuracy, what POD gains or loses when it classifies in
 # place of the softmax, and *scatter*, the spread of the features within classes over that between them.
 
-# %% tags=["show-input"]
+# %%
 setting = ["id", "regime", "rung"]
 accuracies = pd.concat([rows, published("accuracy").assign(rung=PUBLISHED)])
 accuracy = accuracies.pivot_table("accuracy", setting, "method")
@@ -168,7 +166,7 @@ tested = markers["Test accuracy"].unstack("rung").reindex(columns=[small, deep, 
 on_a_tenth = tested.reindex([("cifar100", "low")]).iloc[0]
 remark(
     f"""
-    Our ResNet-34's test accuracy is within {(tested[large] - tested[PUBLISHED]).abs().max():.1f} points of the
+    At full width, our test accuracy is within {(tested[large] - tested[PUBLISHED]).abs().max():.1f} points of the
     published one. But larger is not always closer: on a tenth of CIFAR-100, the quarter-width ResNet-34
     reaches {on_a_tenth[deep]:.0f}%, and the ResNet-10 {on_a_tenth[small]:.0f}%.
     """,
@@ -213,15 +211,10 @@ remark(
     """,
     tested=gain["mahalanobis"] == gain.max() and climb["mahalanobis"].diff().iloc[-1] < 0,
 )
-lowest = auroc["mahalanobis"].groupby("rung").min()
-remark(
-    "Only on our ResNet-10 does Mahalanobis's mean fall below 50, which is chance.",
-    tested=list(lowest.index[lowest < 50]) == [small],
-)
 against_svhn = excess.query("rung == @large and ood == 'svhn'").mean()
 remark(
     f"""
-    **Size does not explain everything.** With SVHN as the OOD set, our ResNet-34 gives MSP
+    **Size does not explain everything.** With SVHN as the OOD set, our full-width ResNet-34 gives MSP
     {against_svhn["msp"]:.0f} points more than published, and Mahalanobis {-against_svhn["mahalanobis"]:.0f} fewer.
     We cannot tell whether the cause is the seed, our stand-in for SVHN's test set or another
     [departure](what_was_run.ipynb#departures-and-hindsight).
@@ -261,18 +254,6 @@ remark(
     """,
     tested=ours_won < theirs_won,
 )
-tenth = lead.reindex(
-    [("cifar10", "low", rung) for rung in (large, PUBLISHED)],
-    columns=["svhn", "celeba", "tinyimagenet"],
-)
-remark(
-    f"""
-    On a tenth of CIFAR-10, the published lead against SVHN is {tenth["svhn"].iloc[1]:.0f} points, and our
-    ResNet-34's is {tenth["svhn"].iloc[0]:.0f}. Against CelebA and TinyImageNet a distance wins in the paper,
-    and loses on our ResNet-34.
-    """,
-    tested=(tenth.iloc[0].drop("svhn") < 0).all(),
-)
 odin_wins = (best.loc[away.index, PUBLISHED] == "odin").sum()
 remark(
     f"""
@@ -288,7 +269,7 @@ remark(
 # A claim's [*effect*](verdicts.md#the-rule) is its margin in the mean results. The table ignores noise, so it
 # gives no verdict: [the front page](index.ipynb#the-papers-other-claims) has those.
 
-# %% tags=["show-input"]
+# %%
 in_the_paper = printed.merge(published("accuracy"), how="left")
 effects = pd.DataFrame(
     {
@@ -329,39 +310,7 @@ safer = on_large.index[on_large < on_large["combined"]]
 remark(
     f"""
     **Combined misses our goal of staying within five points.** Its worst regret on the new rungs is
-    {fresh["combined"]:.1f}. On our ResNet-34 it is {on_large["combined"]:.1f}, and {named(safer)} are safer.
+    {fresh["combined"]:.1f}. On the full-width ResNet-34 it is {on_large["combined"]:.1f}, and {named(safer)} are safer.
     """,
     tested=on_large["combined"] > 5 and len(safer) > 1,
 )
-
-# %% [markdown]
-# ## The DenseNets beside other papers
-#
-# Mahalanobis and ODIN were first published on such a DenseNet {cite:p}`lee2018,liang2018`, tuned on OOD
-# images, and Mahalanobis with several layers. We use neither, and two of our test sets are
-# [stand-ins](what_was_run.ipynb#images), so a gap does not refute those papers. We could not obtain the tables of
-# the checkpoints' own authors.
-
-# %% tags=["show-input"]
-keys = ["network", "id", "ood", "method"]
-measured = later.loc[later["rung"].str.startswith("Public"), [*keys, "auroc"]]
-beside = published("public").dropna(subset="auroc").merge(measured, on=keys, suffixes=("", "_ours"))
-beside["paper"] = beside["source"].str.split(",").str[0]
-
-# %%
-if beside.empty:
-    say(f"The DenseNets are {NOT_RUN}.")
-else:
-    table = beside.pivot_table("auroc", keys[1:], "paper", sort=False)
-    table["Public DenseNet-100, our scores"] = beside.groupby(keys[1:])["auroc_ours"].first()
-    show_table(
-        tables.readable(table.astype(object).fillna("–")),
-        "DenseNet-100 here and elsewhere",
-        "AUROC (%). The file of rows gives each published setting.",
-        csv=beside,
-    )
-    behind = beside.eval("auroc - auroc_ours").groupby([beside["method"], beside["ood"]]).mean()
-    remark(
-        f"The widest gap is Mahalanobis's against TinyImageNet: {behind.max():.0f} points on average.",
-        tested=behind.idxmax() == ("mahalanobis", "tinyimagenet"),
-    )

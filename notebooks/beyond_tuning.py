@@ -77,26 +77,32 @@ gains = honest_tuning.gains_by_strategy(ours["tuned"], ours["held_out"], standar
 mean = gains.groupby("strategy", sort=False)["gain"].mean()  # over both detectors
 
 # %%
-figure, axes = style.subplots(1, 2, height=3, sharex=True, sharey=True)
+figure, (both, *axes) = style.subplots(1, 3, height=3, sharey=True)
+bars = both.barh(-np.arange(len(mean)), mean, 0.75, color=style.GREY)
+both.bar_label(bars, [f"{gain:z.1f}".replace("-", "−") for gain in mean], padding=3)
+both.set(title="Mean of the two", xmargin=0.3)
+both.grid(False)
+axes[0].sharex(axes[1])
+figure.supxlabel("Gain (AUROC points)", size="medium")
 for axis, (method, title) in zip(axes, tuned.items(), strict=True):
     shade, own = style.colour(method), standings.of_methods(gains, [method])
     for y, (_, gain) in enumerate(own.groupby("strategy", sort=False)["gain"]):
         axis.barh(-y, gain.mean(), 0.75, color=style.tint(shade, 0.4))
         axis.scatter(gain, np.linspace(-0.25, 0.25, len(gain)) - y, 9, shade)
     axis.axvline(0, color=style.INK, linewidth=1)
-    axis.set(title=title, xlabel="Gain (AUROC points)")
+    axis.set_title(title)
     axis.set_yticks(-np.arange(len(mean)), "On " + mean.index)
 
 # %% tags=["answer"]
 network = literal(listing(map(network_name, ours.rows["network"].unique())))
 honest = [f"{gain:z.1f} with {images}" for images, gain in mean.filter(like="image").items()]
-ways = [f"on separate examples of the same OOD set gains {listing(honest)}"] if honest else []
+ways = [f"on other images of the same kind gains {listing(honest)}"] if honest else []
 if ON_ANOTHER_SET in mean:
-    ways += [f"on a different OOD set gains {mean[ON_ANOTHER_SET]:z.1f}"]
+    ways += [f"on images of a different kind gains {mean[ON_ANOTHER_SET]:z.1f}"]
 answer(
     f"""
-    The paper tunes ODIN and Mahalanobis on the very images that it then tests them on. On {network},
-    that gains {mean[ON_THE_TEST_SET]:z.1f} AUROC points on average.
+    The paper *tunes* two detectors, ODIN and Mahalanobis: it chooses their settings on the very images that
+    they must then flag. On {network}, that gains {mean[ON_THE_TEST_SET]:z.1f} AUROC points on average.
     {f"Tuning {'; tuning '.join(ways)}." if ways else ""}
     """,
     ours,
@@ -106,7 +112,7 @@ show_figure(
     "What tuning gains, by what it may see",
     f"""
     The AUROC of the tuned detector, less that of the untuned one. Each dot is a *case*: one pair of
-    datasets, on the full data or on low data. Each bar is the mean of its dots. {ours.stamp}
+    datasets, on the full data or on low data. Each bar is a mean over the cases. {ours.stamp}
     """,
     csv=gains,
 )
@@ -164,7 +170,7 @@ chosen = {ours.label: gains_from_choosing(ours["choices"], ours["held_out"])}
 
 # %%
 for label, rows in ours.beside().items():
-    rows = standings.of_methods(rows, sizes.index)
+    rows = standings.of_methods(standings.complete_seeds(rows), sizes.index)
     if "images" in rows and set(rows.dropna(subset="images")["method"]) == set(sizes.index):
         regimes = listing(map(regime_name, rows["regime"].unique())).lower()
         held_out = rows.dropna(subset="images").astype({"images": int})

@@ -101,7 +101,7 @@ decided = {"images": (compared["images"] != 0).sum(), "seeds": (repeated["seeds"
 # %% tags=["answer"]
 def extent(by_regime):
     full, low = (evidence.extent for evidence in by_regime.values())
-    return full if full == low else f"{full}, on the full data; {low}, on low data"
+    return f"the {full}" if full == low else f"the {full}, on the full data; the {low}, on low data"
 
 
 if repeated.empty:
@@ -121,7 +121,7 @@ answer(
     On {networks}, {share(decided["images"], len(compared), "win")}
     ({decided["images"] / len(compared):.0%}) are wide enough to outlast new test images. {second_test}
     """,
-    ours if extent(untuned) == ours.extent else extent(untuned),
+    ours if extent(untuned) == f"the {ours.extent}" else extent(untuned),
 )
 kinds = {
     2: ("Left wins, even if retrained", "#0072B2"),
@@ -176,7 +176,9 @@ def show_counts(compared, title, caption):
 
 
 beside = [
-    uncertainty.comparisons(standings.of_methods(rows, TABLE_1), rule).assign(source=label)
+    uncertainty.comparisons(
+        standings.complete_seeds(standings.of_methods(rows, TABLE_1)), rule
+    ).assign(source=label)
     for evidence in untuned.values()
     for label, rows in evidence.beside().items()
 ]

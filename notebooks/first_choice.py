@@ -14,7 +14,7 @@ source = "runs"  # "runs" computes what your own runs lack; "committed" reads `b
 import pandas as pd
 
 from oodpaper.book import Inquiry, answer, check_parameters, remark, show_figure, show_table
-from oodpaper.report import standings, style, tables
+from oodpaper.report import style, tables
 from oodpaper.report.names import detector_name, network_name
 from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.study import PROFILES, beyond
@@ -26,7 +26,8 @@ check_parameters(globals())
 #
 # If you have any images like those that you want to flag, do not take our word:
 # [compare the detectors on them](guide/own_model.md). This page is for when you have none.
-# You can then also [compare on stand-ins](guide/own_model.md#no-ood-images-yet) made from your own images.
+# You can then also [compare on stand-ins](guide/own_model.md#no-ood-images-yet) made from your own images
+# ([how well that chooses](beyond_choice.ipynb#choosing-without-ood-images)).
 #
 # This code sets up [Combined](beyond_choice.ipynb#avoiding-the-choice), the average of MSP, ODIN, NNGuide
 # and KNN. Any other detector can take its place.
@@ -55,7 +56,8 @@ check_parameters(globals())
 # : How often an in-distribution (ID) image outscores an out-of-distribution (OOD) one. Higher is better.
 #
 # Worst regret
-# : The most AUROC points by which a detector trails the best of *all* the detectors on any pair.
+# : The most AUROC points by which a detector trails the best of *all* the detectors, on any pair
+#   and any single training.
 #
 # FNR@95
 # : The false alarms: the share of ID images that a detector flags, when set to catch 95% of the OOD ones.
@@ -76,15 +78,20 @@ shallow, deeper = rows[is_shallow], rows[~is_shallow & ~is_pretrained]
 kinds = {"From scratch": shallow if deeper.empty else deeper, "Pretrained": rows[is_pretrained]}
 
 
-def cases(own):
-    """The mean over seeds comes first, since some networks have more than others."""
-    keys = ["network", "regime", "id", "ood", "method"]
-    return own.groupby(keys)[["auroc", "fnr95"]].mean().reset_index()
+def regrets(own):
+    """Of each single training, as your own network is."""
+    auroc = own.pivot_table("auroc", ["network", "regime", "id", "ood", "seed"], "method")
+    return auroc.rsub(auroc.max(axis=1), axis=0)
 
 
-regret = {kind: standings.regrets(cases(own)) for kind, own in kinds.items()}
-false_alarms = {kind: standings.means(cases(own), "fnr95") for kind, own in kinds.items()}
-mean_auroc = {kind: standings.means(cases(own)).mean() for kind, own in kinds.items()}
+def means(own, metric):
+    """Over the seeds first, since some networks have more than others."""
+    return own.pivot_table(metric, ["network", "regime", "id", "ood"], "method")
+
+
+regret = {kind: regrets(own) for kind, own in kinds.items()}
+false_alarms = {kind: means(own, "fnr95") for kind, own in kinds.items()}
+mean_auroc = {kind: means(own, "auroc").mean() for kind, own in kinds.items()}
 worst = pd.DataFrame({kind: table.max() for kind, table in regret.items()}).dropna()
 worst = worst.loc[worst.max(axis=1).sort_values().index]
 
@@ -94,7 +101,7 @@ advice = "`op.Combined`, our average of four detectors" if safest == "combined" 
 answer(
     f"""
     If you have no out-of-distribution images to test on, start with {advice}: of the
-    {len(worst)} detectors that we compared, it has the mildest worst case. On its worst pair of datasets it trails the
+    {len(worst)} detectors that we compared, it has the mildest worst case. At its worst it trails the
     best detector by {worst["From scratch"][safest]:.0f} AUROC points on
     {"shallow" if deeper.empty else "deep"} networks trained from scratch, and by {worst["Pretrained"][safest]:.0f} on a
     pretrained one. Test it on such images as soon as you have some.
@@ -165,7 +172,7 @@ show_summary("Pretrained")
 alarms = false_alarms["Pretrained"][["combined", "vim"]]
 is_svhn = alarms.index.get_level_values("id") == "svhn"
 on_svhn, on_cifar = alarms[is_svhn].mean(), alarms[~is_svhn].mean()
-behind = regret["Pretrained"]["combined"][is_svhn].max()
+behind = regret["Pretrained"].query("id == 'svhn'")["combined"].max()
 remark(
     f"""
     **Combined fails where the pretrained network does not suit the images.** With SVHN's house numbers as
@@ -187,7 +194,7 @@ remark(
 # kind. All our images are 32 px.
 
 # %%
-on_shallow = standings.regrets(cases(shallow)).max() if len(shallow) else worst["From scratch"]
+on_shallow = regrets(shallow).max() if len(shallow) else worst["From scratch"]
 remark(
     f"""
     **The safest choice depends on the network.** On our shallow quarter-width ResNet-10, which the tables leave

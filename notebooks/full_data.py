@@ -86,7 +86,7 @@ places += [f"{named(method)} on {count or 'none'}" for method, count in firsts.i
 judge(
     claims.NO_BEST,
     ours,
-    paper=f"""{named(printed_firsts.index[0])} comes first most often, but on only
+    paper=f"""Of four detectors, {named(printed_firsts.index[0])} comes first most often, but on only
     {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs of datasets.""",
     ours=f"""We tested four detectors on {counted(len(auroc), "pair")} of datasets, where a pair is
     one set of images to train on and another to flag as unfamiliar. The winner was
@@ -138,7 +138,8 @@ remark(
 both = ask(paper.untuned, **settings)  # on the full data and on low data
 added = paper.own_detectors(both.results.profile)  # by a reader's own profile
 table_1 = ask(paper.own_study, "untuned", "own", **settings).rows if added else both.rows
-larger = {name: rows for name, rows in both.beside().items() if {*TABLE_1} <= {*rows["method"]}}
+larger = {name: standings.complete_seeds(rows) for name, rows in both.beside().items()}
+larger = {name: rows for name, rows in larger.items() if {*TABLE_1} <= {*rows["method"]}}
 
 
 # %%
@@ -153,7 +154,7 @@ judge(
     paper=f"Between any two detectors, {widest(printed)}.",
     ours=f"On {both.label.replace('Our', 'our', 1)}, {widest(both.rows)}."
     + "".join(
-        f" On the paper's own network, which we have trained only for part of Table 1, {widest(rows)}."
+        f" On the full-width network, which we have trained only for part of Table 1, {widest(rows)}."
         for rows in larger.values()
     ),
 )

@@ -16,7 +16,6 @@ epochs = None  # the length of training; by default the profile's
 
 # %% tags=["remove-cell"]
 from contextlib import suppress
-from dataclasses import replace
 
 import pandas as pd
 
@@ -172,18 +171,6 @@ remark(
 
 
 # %%
-def auroc_table(sources):
-    """With the winner of each line in bold, by the paper's rule for a tie."""
-    wins = {}
-    for name, rows in sources.items():
-        mean = standings.as_printed(means(rows)).droplevel("regime")
-        merit = standings.spread_out(mean["auroc"] - mean["fnr95"] / 10_000, "method")
-        wins[name] = merit.eq(merit.max(axis=1), axis=0)
-    table = tables.metric_table(sources, bold=None)
-    bold = table.map(lambda cell: replace(tables.as_cell(cell), best=True))
-    return table.mask(tables.side_by_side(wins).eq(True), bold)
-
-
 def behind_the_best(rows):
     auroc = standings.spread_out(means(rows)["auroc"].droplevel("regime"), "method").dropna(axis=1)
     return auroc.rsub(auroc.max(axis=1), axis=0).round(6)
@@ -198,11 +185,11 @@ def show_regime(regime, number):
     note = f"""Published figures are means of three runs. {" ".join(seeds.values())} A cell with several
         seeds gives their mean and standard deviation."""
     show_table(
-        auroc_table(sources),
+        tables.metric_table(sources),
         f"Table {number}",
         f"""
         AUROC (%) of every method on {regime} data. Higher is better. The best of each line is in bold,
-        and the lower FNR@95 breaks a tie. {note}
+        and the lower FNR@95 breaks a tie; methods that tie on both share the bold. {note}
         """,
         csv,
     )
@@ -211,7 +198,7 @@ def show_regime(regime, number):
         f"Table {number}, continued",
         f"""
         FNR@95 (%) on {regime} data: the share of ID images that are flagged when 95% of the OOD images
-        are. The lowest of each line is the best, and in bold. {note}
+        are. The lowest of each line is the best, and in bold; the higher AUROC breaks a tie. {note}
         """,
         csv,
     )

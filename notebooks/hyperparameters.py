@@ -172,8 +172,8 @@ tuned = {
 }
 printed_changes, changes = map(step_changes, tuned.values())
 gain = claims.BEST_STEP.effect(ours.rows)
-at_stake = f"""On the median pair, giving each regime its own step gains {gain:.1f} points of AUROC over
-    the best shared step, both regimes' gains added together."""
+at_stake = f"""On the median pair, keeping one step for both full and low data costs {gain:.1f} AUROC
+    points in all."""
 judge(
     claims.BEST_STEP,
     ours,

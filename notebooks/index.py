@@ -55,14 +55,19 @@ def summary(mark, link):
     for one in findings.itertuples():
         question, topic = main[one.Index]
         verdicts.append(f"- {question} {mark(one.verdict)}")
-        basis = f"This is [judged on {one.scale}]({link.format(one.page)}). {one.loan}"
-        evidence.append(f"**{topic}.** {one.text} {basis}".strip())
+        basis = f"This is [judged on {one.scale}]({link.format(one.page)})."
+        evidence.append(f"**{topic}.** {one.text} {basis}")
     opening = (
         "**The paper finds no best detector,** and answers yes to two questions. Our verdicts:"
     )
     parts = [opening, "\n".join(verdicts)]
     if (findings["verdict"] == TOO_CLOSE).any():
         parts.append("*Too close to call* means that chance could explain our result.")
+    if findings["loan"].any():
+        evidence.append(
+            "One training cannot show how much a result varies, so we estimate that from other "
+            "networks that we trained several times."
+        )
     return "\n\n".join(parts + evidence)
 
 
@@ -143,8 +148,9 @@ say("\n".join(["| Claim | Verdict |", "|---|---|", *lines]), box="claims")
 #   [later detectors](beyond_detectors.ipynb).
 #
 # Profile
-# : The scale of a run. `paper` is the paper's own, `deep` has its depth at a quarter of its width, and
-#   `cpu` is smaller still. A name such as ResNet-10-w16-s2 gives the layers, width and first stride,
+# : The scale of a run. `paper` trains the paper's own network, a full-width ResNet-34. `deep` has its
+#   depth at a quarter of its width, and `cpu` is smaller still.
+#   A name such as ResNet-10-w16-s2 gives the layers, width and first stride,
 #   and each *seed* is one training. [What was run](what_was_run.ipynb) says which have results.
 
 # %% [markdown]

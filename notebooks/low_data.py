@@ -117,7 +117,8 @@ show_figure(
 # [AUROC](problem.ipynb#two-metrics) on the full data with that on low data.
 
 # %% tags=["show-input"]
-larger = ours.beside()  # our runs of the paper's own network, if any
+# Our runs of the paper's own network, if any
+larger = {name: standings.complete_seeds(rows) for name, rows in ours.beside().items()}
 means = {
     name: rows.groupby(list(rows.filter(["regime", "method", "seed"])), sort=False)["auroc"].mean()
     for name, rows in (sources | larger).items()

@@ -168,7 +168,8 @@ show_figure(
     "The three schemes on images",
     f"""
     POD's AUROC on low data, averaged over the OOD sets that each source has in [Table E.3](#table-e-3).
-    A bar, where there are several seeds, is their standard deviation. {ours.stamp} {seeds_beside(ours)}
+    A bar, where there are several seeds, is their standard deviation.
+    {literal(ours.label)} has {counted(ours.seeds, "seed")}. {seeds_beside(ours)}
     """,
     csv=tables.tidy_sources(sources),
 )
@@ -203,7 +204,8 @@ show_table(
 # %% tags=["show-input"]
 counts = ask(paper.pod_schemes, "references", largest=True, **settings)
 by_count = counts.rows.groupby("references")["auroc"].mean()
-panels = {counts.label: counts.rows} | counts.beside()
+panels = {counts.label: counts.rows}
+panels |= {name: standings.complete_seeds(rows) for name, rows in counts.beside().items()}
 
 # %%
 figure, axes = style.subplots(1, len(panels), sharey=True)

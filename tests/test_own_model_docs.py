@@ -14,8 +14,6 @@ import pandas as pd
 import pytest
 from packaging.requirements import Requirement
 
-from tests.benchmarks import stand_ins
-
 ROOT = Path(__file__).parents[1]
 GUIDE = (ROOT / "book/guide/own_model.md").read_text()
 
@@ -59,31 +57,6 @@ def test_the_guide(tmp_path):
     chosen = pd.read_csv(tmp_path / "tuned/metrics.csv").set_index("detector")["setting"]
     assert chosen["knn,k=tuned"] == f"k={python.split()[-1]}"
     assert "Against stand-in: blurred" in shell
-
-
-def test_the_guide_quotes_the_measured_regrets():
-    rows = pd.read_csv(ROOT / "tests/benchmarks/stand_ins.csv")
-    assert "\n".join(stand_ins.table(rows)) in GUIDE
-
-
-def test_regret_is_the_gap_to_the_best_on_real_images():
-    aurocs = {
-        "a": [90, 80, 70],
-        "b": [60, 80, 64],
-        "made": [1, 2, 3],
-        stand_ins.MISTAKES: [3, 2, 2],
-    }
-    rows = [
-        ("net", ood, name, auroc / 100, ood in ("a", "b"))
-        for ood, row in aurocs.items()
-        for name, auroc in zip(["msp", "knn", "combined"], row, strict=True)
-    ]
-    found = stand_ins.regrets(
-        pd.DataFrame(rows, columns=["network", "ood", "detector", "auroc", "is_real"])
-    )
-    assert found["The corruptions alone"].tolist() == pytest.approx([20, 16])
-    assert found["Wrong predictions alone"].tolist() == pytest.approx([0, 20])
-    assert found["A blind pick, on average"].tolist() == pytest.approx([10, 12])
 
 
 def lend_dependencies(requirements, site_packages, lent):

@@ -35,9 +35,8 @@ DATASETS = {
     "near": "Near",  # means over OOD sets
     "far": "Far",
 }
-_THE_PAPERS = "the paper's "
 NETWORKS = {
-    "ResNet-34": f"{_THE_PAPERS}ResNet-34",
+    "ResNet-34": "a full-width ResNet-34",  # the paper's
     "ResNet-34-w16-s2": "a quarter-width ResNet-34",
     "ResNet-10-w16-s2": "a quarter-width ResNet-10",
 }
@@ -59,7 +58,7 @@ def network_name(network: str) -> str:
 
 def our_network(network: str) -> str:
     """A label that sets our rows apart from the published ones."""
-    return f"Our {network_name(network).removeprefix('a ').removeprefix(_THE_PAPERS)}"
+    return f"Our {network_name(network).removeprefix('a ')}"
 
 
 def regime_name(regime: str) -> str:

@@ -31,6 +31,14 @@ def of_methods(rows: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
     return rows[rows["method"].isin(methods)]
 
 
+def complete_seeds(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of an unfinished study: the seed that has got furthest, and any that are level with it."""
+    keys = ["regime", "id", "ood", "method"]
+    done = {seed: set(own.groupby(keys).groups) for seed, own in rows.groupby("seed")}
+    furthest = max(done.values(), key=len)
+    return rows[rows["seed"].isin([seed for seed in done if done[seed] == furthest])]
+
+
 def case_columns(rows: pd.DataFrame) -> list[str]:
     """The columns that tell cases apart. The network is one, if the rows have several."""
     several = "network" in rows and rows["network"].nunique() > 1

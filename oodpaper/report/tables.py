@@ -20,6 +20,7 @@ Sources = Mapping[str, pd.DataFrame]
 
 PUBLISHED, OURS, NOT_RUN = "Published", "Ours", "not run"
 _DARKEST = 30  # the regret, in AUROC points, at which a heat map stops darkening
+_TIE_BREAKS = {"auroc": ("fnr95", -1), "fnr95": ("auroc", 1)}
 _HEADINGS = {"id": "ID", "ood": "OOD", "regime": "Regime", "method": "Detector", "source": "Source"}
 _NAMES = {"id": dataset_name, "ood": dataset_name, "regime": regime_name, "method": detector_name}
 
@@ -82,6 +83,8 @@ def metric_table(
 ) -> pd.DataFrame:
     """The metric's mean ± standard deviation over seeds, with each line's best in bold.
 
+    As in the paper, FNR@95 breaks a tie in AUROC, if the rows have it. So does AUROC one in FNR@95.
+
     Args:
         lines: The columns of the rows that tell the table's lines apart. So does the network.
         columns: The one that tells its columns apart.
@@ -97,6 +100,10 @@ def metric_table(
         cells = groups.agg(mean_and_spread, decimals)
         if bold:
             merit = {"highest": 1, "lowest": -1}[bold] * as_printed(groups.mean(), decimals)
+            other, sign = _TIE_BREAKS.get(metric, (None, 0))
+            if other in rows:
+                second = as_printed(rows.groupby(keys, sort=False)[other].mean()).fillna(0)
+                merit += sign * second / 10 ** (decimals + 3)
             is_best = merit == merit.groupby(keys[:-1], sort=False).transform("max")
             cells = cells.combine(is_best, lambda cell, best: replace(cell, best=best))
         tables[source] = spread_out(cells, columns)
@@ -155,12 +162,18 @@ def regret_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def regret_map(sources: Sources) -> pd.DataFrame:
-    """From tables of `regrets`: a heat map, in which a few large gaps do not wash out the rest."""
+    """From tables of `regrets`: a heat map, in which a few large gaps do not wash out the rest.
 
-    def cell(gap: float) -> Cell:
-        return Cell(f"{gap:.1f}", {"": gap}, best=gap == 0, shade=min(gap / _DARKEST, 1))
+    A line's best is bold unless it is tied, since regrets alone cannot break a tie.
+    """
 
-    return side_by_side({source: table.map(cell) for source, table in sources.items()})
+    def line(gaps: pd.Series) -> pd.Series:
+        is_alone = (gaps == 0).sum() == 1
+        return gaps.map(
+            lambda gap: Cell(f"{gap:.1f}", {"": gap}, is_alone and gap == 0, min(gap / _DARKEST, 1))
+        )
+
+    return side_by_side({source: table.apply(line, axis=1) for source, table in sources.items()})
 
 
 def side_by_side(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

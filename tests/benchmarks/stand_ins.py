@@ -2,7 +2,8 @@
 
 It reads those of a profile's classifiers and public checkpoints on which the later detectors have
 been scored, and writes nothing among the runs. Regret is how many AUROC points a choice falls
-behind the best detector, on one network and one real OOD set.
+behind the best detector, on one network and one real OOD set. Eight networks take about five
+minutes on one core.
 """
 
 import argparse
@@ -14,8 +15,7 @@ import pandas as pd
 import torch
 
 import oodpaper as op
-from oodpaper.cli.detector_names import USUAL
-from oodpaper.comparison.stand_ins import MISTAKES
+from oodpaper.report.stand_in_trial import regrets
 from oodpaper.runner.scores import RunScores
 from oodpaper.study import Study, beyond
 
@@ -51,64 +51,19 @@ def measure(study, count):
                 yield recipe.name, ood, name, op.auroc(inside, scores.of(detector, ood)), True
 
 
-def regrets(rows):
-    """A column per way to choose, and a row per network and real OOD set."""
-    real, made = (
-        100 * rows[rows["is_real"] == kind].pivot_table("auroc", ["network", "ood"], "detector")
-        for kind in (True, False)
-    )
-    behind = real.rsub(real.max(axis=1), axis=0)
-
-    def choosing_on(aurocs):
-        choice = aurocs.groupby("network").mean().idxmax(axis=1)
-        return [row.get(choice.get(network)) for (network, _), row in behind.iterrows()]
-
-    is_mistakes = made.index.get_level_values("ood") == MISTAKES
-    return pd.DataFrame(
-        {
-            "All stand-ins, as `compare` ranks": choosing_on(made),
-            "The corruptions alone": choosing_on(made[~is_mistakes]),
-            "Wrong predictions alone": choosing_on(made[is_mistakes]),
-            "A blind pick, on average": behind.mean(axis=1),
-            **{f"Always `{name}`": behind[name] for name in ("msp", "knn", "combined")},
-            "The best fixed detector, in hindsight": behind[behind.mean().idxmin()],
-            "The other real OOD sets": [
-                row[real.loc[network].drop(ood).mean().idxmax()]
-                for (network, ood), row in behind.iterrows()
-            ],
-        },
-        dtype=float,
-    )
-
-
-def table(rows):
-    """The guide's table: among the command line's default detectors, and among all."""
-    both = [regrets(rows[rows["detector"].isin(list(names))]) for names in (USUAL, DETECTORS)]
-    yield f"| Choice | Regret among {len(USUAL)} | Regret among {len(DETECTORS)} | Finds the best |"
-    yield "|---|--:|--:|--:|"
-    for way in both[0]:
-        cells = [f"{among[way].mean():.1f} ({among[way].max():.1f})" for among in both]
-        found = [f"{(among[way] == 0).sum()}" for among in both]
-        found = "" if "blind" in way else f" {' and '.join(found)} of {both[0][way].count()}"
-        yield f"| {way} | {' | '.join(cells)} |{found} |"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", default="deep")
     parser.add_argument("--images", type=int, default=1000, help="test images per stand-in")
-    parser.add_argument("--rows", type=Path, help="a CSV of the AUROCs: read, or else written")
+    parser.add_argument("--save", type=Path, help="a CSV for the AUROCs, as fractions")
     options = parser.parse_args()
-    if options.rows and options.rows.exists():
-        rows = pd.read_csv(options.rows)
-    else:
-        measured = measure(Study(options.profile), options.images)
-        rows = pd.DataFrame(measured, columns=["network", "ood", "detector", "auroc", "is_real"])
-        if rows.empty:
-            sys.exit(f"No network is scored yet: oodpaper run --profile {options.profile}")
-        if options.rows:
-            rows.to_csv(options.rows, index=False)
-    print(*table(rows), sep="\n")
+    measured = measure(Study(options.profile), options.images)
+    rows = pd.DataFrame(measured, columns=["network", "ood", "detector", "auroc", "is_real"])
+    if rows.empty:
+        sys.exit(f"No network is scored yet: oodpaper run --profile {options.profile}")
+    if options.save:
+        rows.to_csv(options.save, index=False)
+    print(regrets(rows).agg(["mean", "max"]).T.round(1))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from oodpaper.study import PROFILES
 ON_DEMO = """full_data low_data tuning hyperparameters pod_schemes subset finetuning accuracy
     full_results full_vs_low training_length beyond_wins beyond_tuning beyond_detectors
     beyond_flips beyond_choice""".split()  # noqa: SIM905
-CHAPTERS = [*ON_DEMO, "beyond_scale", "beyond_pretraining", "first_choice"]
+CHAPTERS = [*ON_DEMO, "beyond_scale", "beyond_pretraining", "first_choice", "other_papers"]
 
 
 def answered(shown):

@@ -44,7 +44,7 @@ def test_each_question_takes_the_largest_profile_that_is_complete_for_it(larger)
 
 def test_the_papers_network_stands_beside_the_reference_and_on_the_ladder(page):
     files = page("full_results", source="committed")["files"]
-    sources = ["Published", "Our quarter-width ResNet-34", "Our ResNet-34"]
+    sources = ["Published", "Our quarter-width ResNet-34", "Our full-width ResNet-34"]
     assert set(files["table-8.csv"]["Source"]) == set(sources[:2])
     lines = files["table-9.csv"].query("ID == 'CIFAR-10' and OOD == 'SVHN'")
     assert lines["Source"].tolist() == sources
@@ -53,7 +53,17 @@ def test_the_papers_network_stands_beside_the_reference_and_on_the_ladder(page):
         *sources
     }
     ladder = page("beyond_scale", source="committed")["files"]["the-markers-of-each-rung.csv"]
-    assert set(ladder.query("Rung == 'Our ResNet-34'")["Regime"]) == {"Low data"}
+    assert set(ladder.query("Rung == 'Our full-width ResNet-34'")["Regime"]) == {"Low data"}
+
+
+@pytest.mark.parametrize("name", ["full_data", "beyond_detectors"])
+def test_an_unfinished_seed_of_the_papers_network_is_in_no_mean(larger, results, page, name):
+    results("deep")
+    remove(larger, "*-100pct-*")
+    remove(larger, "svhn-10pct-*seed1-*")
+    files = page(name, source="committed")["files"]
+    rows = files.get("table-1-rows.csv", files.get("regret-in-every-case-rows.csv"))
+    assert set(rows.query("source == 'Our quarter-width ResNet-10'")["seed"]) == {0, 2}
 
 
 def test_deep_leads_until_the_papers_network_has_both_regimes():

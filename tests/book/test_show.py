@@ -49,6 +49,15 @@ def test_a_table_has_the_mean_the_spread_the_best_and_what_is_not_run(shown):
     assert [cell.text for cell in html.select("strong")] == ["80.0", "60.0"]
 
 
+def test_the_other_metric_breaks_a_tie_for_the_bold():
+    rows = pd.DataFrame({"method": [*"abc"], "auroc": [80.04, 79.96, 70], "fnr95": [30, 20, 20]})
+    for metric, bold in [("auroc", "highest"), ("fnr95", "lowest")]:
+        table = tables.metric_table({"": rows.assign(ood="x")}, metric, ["ood"], bold=bold)
+        assert [cell.best for cell in table.iloc[0]] == [False, True, False]
+    regrets = tables.regret_map({"": pd.DataFrame([[0, 0], [0, 1]]).rename_axis("ood")})
+    assert [cell.best for cell in regrets.to_numpy().flat] == [False, False, True, False]
+
+
 def test_the_leader_of_each_match_up_is_bold(shown):
     sources = {"Printed": published("wins").query("table == '1'"), "Again": published("results")}
     html, _ = shown(tables.win_table(sources, TABLE_1))
