@@ -1,8 +1,9 @@
-"""`make bench`: measure the speed targets, and print them as a Markdown table."""
+"""`make bench`: measure the speed, and print it beside its targets as a Markdown table."""
 
 import argparse
 import os
 import platform
+import re
 from datetime import date
 from importlib import import_module
 from pathlib import Path
@@ -32,10 +33,14 @@ TABLES = {
 
 
 def line(work, ours, other, result, target, met):
-    """Four columns, which a phone can show."""
     sides = " / ".join(side.replace(" ", "&nbsp;") for side in (ours, other) if side)
     verdict = {None: "", True: ", met", False: ", **missed**"}[met]
     return f"| {work} | {sides} | {result} | {target}{verdict} |"
+
+
+def without_target(text):
+    """The book gives only the measurements."""
+    return re.sub(r"[^|]*\|$", "", text)
 
 
 def table(names):
@@ -61,7 +66,7 @@ def main():
     lines = []
     for text in table(TABLES.get(options.save, options.only)):
         print(text, flush=True)
-        lines.append(text)
+        lines.append(without_target(text))
     if options.save:
         page = GUIDE / f"_{options.save}_speed.md"
         page.write_text("\n".join(lines) + "\n", encoding="utf-8")
