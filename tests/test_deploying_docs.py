@@ -55,15 +55,15 @@ def test_deploying():
     server = next(code for _, code in blocks("deploying.md") if "InferenceSession" in code)
     alone = "import sys\nsys.modules.update(torch=None, oodpaper=None)\n" + server
     flagged = int(subprocess.check_output([sys.executable, "-c", alone]))
-    scores = pd.read_csv("comparison/scores.csv").query("ood == 'digits-5-9'")["knn,k=tuned"]
+    scores = pd.read_csv("comparison/scores.csv").query("ood == 'digits-5-9'")["knn"]
     threshold = pd.read_csv("comparison/detectors.csv", index_col="detector")["threshold"]
-    assert 0 < flagged == (scores < threshold["knn,k=tuned"]).sum()
+    assert 0 < flagged == (scores < threshold["knn"]).sum()
 
 
 @pytest.mark.parametrize(
     "words, message",
     [
-        (["--output", "x.csv"], "must name an .onnx file"),
+        (["--output", "x.csv"], "must name a file that ends in .onnx"),
         ([], "there is no file absent.safetensors"),
     ],
 )

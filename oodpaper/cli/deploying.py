@@ -1,97 +1,113 @@
-"""`oodpaper onnx`: a saved detector and its network as one file that needs no oodpaper."""
+"""The subcommands that use a saved detector: `score` and `onnx`."""
 
 import argparse
 import importlib.util
-import logging
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
+import numpy as np
+import pandas as pd
 
-from oodpaper.classifier.wrapper import pattern
 from oodpaper.cli.detector_names import own_class
+from oodpaper.cli.messages import plain_messages, say
+from oodpaper.cli.model_options import add_network, path
 from oodpaper.cli.models import load_model
-from oodpaper.detectors import Detector
+from oodpaper.cli.onnx_file import input_shape, onnx_file
+from oodpaper.cli.outputs import OutputFile
+from oodpaper.comparison.choice import threshold_rank
 from oodpaper.detectors.loading import load_detector
-from oodpaper.scoring.serving import Prediction
-from oodpaper.system.storage import write_bytes
+from oodpaper.report.spreadsheets import as_csv, path_cell, printable
+from oodpaper.scoring.calibration import Calibration
+from oodpaper.scoring.scorer import Scorer
+from oodpaper.scoring.serving import Label, Prediction
+from oodpaper.system.devices import choose_device, tried
+from oodpaper.system.storage import check_not_a_pointer
 
-TOLERANCE = 1e-3  # of a score under onnxruntime, as a share of the threshold or the largest score
+_BY_CHANCE = 0.01  # at most this share of folders of ID images is said to have too many flagged
 
 
 def add_commands(add: Callable) -> None:
-    option = add(onnx).add_argument
-    option("detector", type=Path, help="a calibrated detector, as `compare --calibrate` saves it")
-    option("--model", required=True, help="a timm name, module:function or file.py:function")
-    option("--weights", type=Path, metavar="FILE", help="a state dict: .pt or .safetensors")
-    option("--output", type=Path, default=Path("detector.onnx"), help="default: detector.onnx")
-    option("--detector-class", action="append", default=[], metavar="FILE.py:CLASS", help="if own")
+    for command, output in [(score, "scores.csv"), (onnx, "detector.onnx")]:
+        option = (parser := add(command)).add_argument
+        option("detector", type=path, help="a saved detector, which holds its preprocessing")
+        if command is score:
+            option("images", type=path, help="a folder, or one file")
+        option("--output", type=path, default=Path(output), help=f"default: {output}")
+        option("--replace", action="store_true", help="delete an earlier file; default: keep it")
+        own = {"action": "append", "default": [], "metavar": "FILE.py:CLASS"}
+        option("--detector-class", **own, help="for a detector of your own")
+        add_network(parser, to_export=command is onnx)
+
+
+def score(options: argparse.Namespace) -> None:
+    """Apply a saved detector to a folder, and write a CSV row per image."""
+    output = OutputFile(options.output, ".csv", '\ufeff"file","score"'.encode(), options.replace)
+    with plain_messages():
+        net, own = load_model(options.model, options.weights)
+        classes = list(map(own_class, options.detector_class))
+        device = tried(choose_device(options.device))
+        check_not_a_pointer(options.detector)
+        detector = load_detector(options.detector, net.to(device), classes)
+        assert detector.model is not None
+        batch_size = own.get("batch_size") if options.batch_size is None else options.batch_size
+        detector.model.choose_batch_size(batch_size)
+        images = detector.model.open(options.images, "images")
+        options.output.parent.mkdir(parents=True, exist_ok=True)
+        images.skips_broken, found = True, len(images.files)
+        scorer = Scorer(detector.model, [detector, Label()])
+        scores, labels = scorer.score(images, progress=True)
+    rows = pd.DataFrame({"file": list(map(path_cell, images.files)), "score": scores})
+    if detector.calibration:
+        rows["is_ood"] = scores < detector.calibration.threshold
+    rows["label"] = labels.astype(int)
+    if names := detector.class_names():
+        rows["class"] = rows["label"].map(dict(enumerate(map(printable, names))))
+    output.write(as_csv(rows))
+    say(f"Images scored: {len(rows):,}. The rows are in {options.output}")
+    if detector.calibration:
+        say(_on_the_flags(int(rows["is_ood"].sum()), len(rows), detector.calibration))
+    else:
+        say("The detector is not calibrated, so none is flagged.")
+    if len(rows) < found:
+        raise ValueError(f"{found - len(rows):,} of the {found:,} files, named above, have no row")
 
 
 def onnx(options: argparse.Namespace) -> None:
     """Export a calibrated detector with its network, from pixels to class, score and flag."""
-    output = options.output.expanduser()
-    if output.suffix.lower() != ".onnx" or output.is_dir():
-        raise ValueError(f"--output must name an .onnx file; got {output}")
+    output = OutputFile(options.output, ".onnx", b"is_ood", options.replace)
     if not all(map(importlib.util.find_spec, ["onnx", "onnxruntime", "onnxscript"])):
         raise ValueError('exporting needs the ONNX libraries: pip install "oodpaper[onnx]"')
-    net, _ = load_model(options.model, options.weights and options.weights.expanduser())
-    detector = load_detector(options.detector, net, list(map(own_class, options.detector_class)))
-    if detector.calibration is None:
-        raise ValueError(f"{options.detector} has no threshold: compare with --calibrate FOLDER")
-    module, image = detector.as_module(), pattern(_input_shape(detector))
-    images = torch.cat([image, image.flip(3) / 2, 1 - image / 4])
-    content = _exported(module, images[:2], type(detector).__name__)
-    _check(content, detector, images)
-    write_bytes(output, content)
-    print(
-        "{} takes `pixels`, N x {} x {} x {} floats in [0, 1], and returns {}.".format(
-            output, *image.shape[1:], ", ".join(f"`{name}`" for name in Prediction._fields)
-        )
+    with plain_messages():
+        net, _ = load_model(options.model, options.weights)
+        classes = list(map(own_class, options.detector_class))
+        check_not_a_pointer(options.detector)
+        detector = load_detector(options.detector, net, classes)
+        if detector.calibration is None:
+            raise ValueError(f"{options.detector} has no threshold: compare with --calibrate")
+        output.write(onnx_file(detector))
+    shape = " x ".join(map(str, input_shape(detector)))
+    results = ", ".join(f"`{name}`" for name in Prediction._fields)
+    say(f"{options.output} takes `pixels`, N x {shape} floats in [0, 1], and returns {results}.")
+
+
+def most_flagged_by_chance(images: int, promise: Calibration) -> int:
+    """Of so many ID images: at the promised rate, or at one that unlucky calibration images set."""
+    from scipy.stats import betabinom, binom  # slow to import
+
+    rank = threshold_rank(promise)
+    chances = betabinom.pmf(np.arange(images), images, rank, promise.images + 1 - rank)
+    at_any_rate = np.searchsorted(chances.cumsum(), 1 - _BY_CHANCE)
+    return int(max(at_any_rate, binom.ppf(1 - _BY_CHANCE, images, promise.false_alarm)))
+
+
+def _on_the_flags(flagged: int, images: int, promise: Calibration) -> str:
+    text = (
+        f"Flagged as OOD: {flagged:,} ({flagged / images:.1%}), by a threshold that allows "
+        f"{100 * promise.false_alarm:g}% false alarms."
     )
-
-
-def _input_shape(detector: Detector) -> tuple[int, ...]:
-    """The size to which images are scaled. The crop that follows is inside the graph."""
-    assert detector.model and detector.model.last_shape
-    channels, *sides = detector.model.last_shape
-    return channels, *(int(side / detector.model.form.crop) for side in sides)
-
-
-def _exported(module: torch.nn.Module, example: torch.Tensor, name: str) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of torch's own internals
-            program = torch.onnx.export(
-                module,
-                (example,),
-                input_names=["pixels"],
-                output_names=Prediction._fields,
-                dynamic_shapes=({0: "images"},),
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise ValueError(
-            f"{name} or its network cannot be exported ({cause}). Both must be written in torch, "
-            "and not branch on their data or call len() on a batch."
-        ) from error
-    assert program is not None
-    return program.model_proto.SerializeToString()
-
-
-def _check(content: bytes, detector: Detector, images: torch.Tensor) -> None:
-    """An exporter can translate an operation wrongly without a word."""
-    import onnxruntime
-
-    try:
-        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-        (found,) = session.run(["score"], {"pixels": images.numpy()})
-    except Exception as error:  # onnxruntime's own kinds have no common parent
-        raise ValueError(f"onnxruntime cannot run the exported detector: {error}") from error
-    assert detector.calibration
-    expected = detector.score(images)
-    scale = max(abs(detector.calibration.threshold), *abs(expected))
-    if found.shape != expected.shape or not (abs(found - expected) <= TOLERANCE * scale).all():
-        raise ValueError(f"the exported detector scores {found} where it should give {expected}")
+    if flagged > (most := most_flagged_by_chance(images, promise)):
+        text += (
+            f"\nThat is more than the {most:,} that chance allows. Either some images are OOD, or "
+            "your ID images have changed and the detector needs calibrating again."
+        )
+    return text

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Sequence
 
-from oodpaper.cli import book, deploying, doctor, own_model, study
+from oodpaper.cli import book, deploying, doctor, example, own_model, study
 from oodpaper.datasets.downloads import giving_up_once
 from oodpaper.version import __version__
 
@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         added.set_defaults(command=command)
         return added
 
-    for module in (study, book, own_model, deploying, doctor):
+    for module in (study, book, own_model, deploying, example, doctor):
         module.add_commands(add)
     options = parser.parse_args(arguments)
     try:

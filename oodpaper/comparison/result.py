@@ -137,7 +137,7 @@ class Comparison:
             tied, held_out = row["tied"], row["held_out_auroc"]
             aurocs = self.ranking(row["ood"]).set_index("detector")["auroc"]
             text = _standing(aurocs, tied)
-            if len(aurocs) > 1 and len(leaders(aurocs)) == 1 and not np.isnan(held_out):
+            if len(aurocs) > 1 and len(_leaders(aurocs)) == 1 and not np.isnan(held_out):
                 text += (
                     f" Its AUROC of {row['oracle_auroc']:.1%} is an oracle figure, because the "
                     f"same images chose it; choosing on one half gives {held_out:.1%} on the other."
@@ -158,7 +158,7 @@ class Comparison:
             worst = rows["worst_auroc"].sort_values(ascending=False, kind="stable")
             text = (
                 f"By mean AUROC, {text} The best worst case is {worst.iloc[0]:.1%}, with "
-                f"{_listed(leaders(worst))}."
+                f"{listed(_leaders(worst))}."
             )
         if self.on_stand_ins:
             text += (
@@ -243,7 +243,7 @@ def metrics_table(
     return table
 
 
-def leaders(aurocs: pd.Series) -> list[str]:
+def _leaders(aurocs: pd.Series) -> list[str]:
     """The detectors whose figure reads the same as the best, to the decimal that is shown."""
     return [str(name) for name, value in aurocs.items() if f"{value:.1%}" == f"{aurocs.max():.1%}"]
 
@@ -280,19 +280,19 @@ def _held_out_auroc(inside: np.ndarray, outside: np.ndarray) -> float:
 
 def _standing(aurocs: pd.Series, tied: list[str]) -> str:
     """`aurocs` is by detector, best first. Those in `tied` cannot be told from the best."""
-    best, level = aurocs.index[0], leaders(aurocs)
+    best, level = aurocs.index[0], _leaders(aurocs)
     if len(aurocs) == 1:
         return f"{best} is the only detector."
     if len(level) > 1:
         close = [name for name in tied if str(name) not in level]
-        rest = f", and cannot be told from {_listed(close)}" if close else ""
-        return f"{_listed(level, 'and')} are level at {aurocs.iloc[0]:.1%}{rest}."
+        rest = f", and cannot be told from {listed(close)}" if close else ""
+        return f"{listed(level, 'and')} are level at {aurocs.iloc[0]:.1%}{rest}."
     if tied:
-        return f"{best} leads, but cannot be told from {_listed(tied)}."
+        return f"{best} leads, but cannot be told from {listed(tied)}."
     return f"{best} is clearly ahead of the second, {aurocs.index[1]}."
 
 
-def _listed(names: list[Any], word: str = "or", most: int = 6) -> str:
+def listed(names: list[Any], word: str = "or", most: int = 6) -> str:
     shown = list(map(str, names))
     if len(shown) > most:
         shown[most - 1 :] = [f"{len(shown) - most + 1} more"]

@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
+from oodpaper.comparison.choice import Choice
 from oodpaper.comparison.result import Comparison
 from oodpaper.datasets.image_files import read_image
 from oodpaper.report import score_plots
@@ -27,12 +28,12 @@ def comparison_page(
     cautions: Sequence[str],
     summary: pd.DataFrame,
     false_alarms: pd.DataFrame | None,
-    winner: str,
+    choice: Choice,
     commands: Sequence[str],
 ) -> bytes:
     """`facts` say what was run, and `cautions` are the warnings that it raised.
 
-    `summary` has a row per detector, best first, and `commands` deploy the `winner`.
+    `summary` has a row per detector, best first, and `commands` deploy the `choice`.
     """
     sets = list(result.table["ood"].unique())
     aurocs = result.table.pivot(index="detector", columns="ood", values="auroc")
@@ -43,11 +44,11 @@ def comparison_page(
     template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         result=result,
-        aurocs=aurocs.loc[summary["detector"], sets],
+        aurocs=aurocs.loc[result.overall["detector"], sets],
         summary=summary.to_dict("records"),
         false_alarms=false_alarms,
         most_classes=_CLASSES,
-        winner=winner,
+        choice=choice,
         commands=commands,
         sections=[_section(result, name, test_files, ood_files.get(name, [])) for name in sets],
         facts=facts,
@@ -72,8 +73,8 @@ def _section(
         "rows": ranking.to_dict("records"),
         "gaps": {row["detector"]: row for row in gaps.to_dict("records")},
         "lowest": np.floor(20 * ranking["auroc_low"].min()) / 20,
-        "roc": _picture(score_plots.roc_curves(inside, outside)),
-        "histograms": _picture(score_plots.histograms(inside, outside)),
+        "roc": _picture(score_plots.roc_curves(inside, outside, narrow=True)),
+        "histograms": _picture(score_plots.histograms(inside, outside, narrow=True)),
         "missed": _thumbnails(ood_files, outside[best], -1) if ood_files else [],
         "doubted": _thumbnails(test_files, inside[best], 1) if ood_files else [],
     }
@@ -88,15 +89,13 @@ def _thumbnails(files: Sequence[str], scores: np.ndarray, sign: int) -> list[dic
         image.save(content, "webp", quality=90, lossless=max(image.size) < _THUMBNAIL_SIDE)
         file = Path(files[index])
         name = str(Path(file.parent.name, file.name))
-        shown.append(
-            {"uri": _uri(content, "webp"), "name": name, "path": file, "score": scores[index]}
-        )
+        shown.append({"uri": _uri(content, "webp"), "name": name, "score": scores[index]})
     return shown
 
 
 def _picture(figure: Figure) -> str:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=160)
+    figure.savefig(content, format="png", dpi=240)
     return _uri(content, "png")
 
 

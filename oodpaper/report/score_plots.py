@@ -1,6 +1,7 @@
 """Histograms and ROC curves of per-image scores. Both take arrays by detector."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,23 +17,27 @@ Scores = Mapping[str, np.ndarray]
 _ID, _OOD = style.GREY, style.OOD_COLOUR
 _OWN_COLOURS = ("#EE3377", "#009988", "#4B4BFF", "#A0522D", "#777777")  # for names that have none
 _BINS, _TAIL = 30, 0.01
+_PHONE = 3.6  # inches; on a screen of 360 px, text of 9 pt is then 11 px high
 
 
-def histograms(id_scores: Scores, ood_scores: Scores) -> Figure:
+def histograms(id_scores: Scores, ood_scores: Scores, narrow: bool = False) -> Figure:
     """A panel per detector. The outermost 1% of the scores on each side joins the last bar."""
-    rows = math.ceil(len(id_scores) / 4)
+    rows = math.ceil(len(id_scores) / (2 if narrow else 4))
     columns = math.ceil(len(id_scores) / rows)
-    figure, axes = style.subplots(rows, columns, height=0.7 + (1.45 * rows if columns > 2 else 2))
+    height = 1.45 * rows if narrow or columns > 2 else 2
+    figure, axes = style.subplots(rows, columns, height=0.7 + height)
+    if narrow:
+        figure.set_figwidth(_PHONE)
     for axis, name in zip(axes, id_scores, strict=False):
         edges = _edges(np.concatenate([id_scores[name], ood_scores[name]]))
         for scores, shade in [(id_scores[name], _ID), (ood_scores[name], _OOD)]:
             shares = np.histogram(scores.clip(edges[0], edges[-1]), edges)[0] / len(scores)
             axis.stairs(shares, edges, fill=True, color=shade, alpha=0.3)
             axis.stairs(shares, edges, color=shade, linestyle="-" if shade == _ID else "--")
-        axis.set_title(name.replace(",", "\n"), fontsize=9, parse_math=False)
-        axis.xaxis.set_major_locator(MaxNLocator(3))
+        axis.set_title(_wrapped(name, narrow), fontsize=9, parse_math=False)
+        axis.xaxis.set_major_locator(MaxNLocator(2 if narrow else 3))
         axis.xaxis.set_major_formatter("{x:.4g}")
-        axis.tick_params(labelsize=8)
+        axis.tick_params(labelsize=9 if narrow else 8)
         axis.set_yticks([])
         axis.spines["left"].set_visible(False)
     for axis in axes[len(id_scores) :]:
@@ -43,7 +48,7 @@ def histograms(id_scores: Scores, ood_scores: Scores) -> Figure:
     return figure
 
 
-def roc_curves(id_scores: Scores, ood_scores: Scores) -> Figure:
+def roc_curves(id_scores: Scores, ood_scores: Scores, narrow: bool = False) -> Figure:
     figure, (axis,) = style.subplots(height=4.2)
     axis.plot([0, 1], [0, 1], color=style.LIGHT_GREY, linestyle=":")
     lines, looks = [], _looks(id_scores)
@@ -54,8 +59,12 @@ def roc_curves(id_scores: Scores, ood_scores: Scores) -> Figure:
     axis.set(xlim=(0, 1), ylim=(0, 1))
     for side in (axis.xaxis, axis.yaxis):
         side.set_major_formatter(PercentFormatter(1))
-    names = [name.replace(",", "\n").replace("$", r"\$") for name in id_scores]
-    figure.legend(lines, names, loc="outside right upper", fontsize=9)
+    names = [_wrapped(name, narrow).replace("$", r"\$") for name in id_scores]
+    if narrow:
+        legend = figure.legend(lines, names, loc="outside lower center", ncols=2, fontsize=9)
+        figure.set_size_inches(_PHONE, 3.2 + legend.get_window_extent().height / figure.dpi)
+    else:
+        figure.legend(lines, names, loc="outside right upper", fontsize=9)
     return figure
 
 
@@ -67,6 +76,14 @@ def roc(inside: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray
         for scores in (inside, outside)
     )
     return false_alarms, caught
+
+
+def _wrapped(name: str, narrow: bool) -> str:
+    """A line for each setting. A narrow figure breaks a long line too, at a `_` if it can."""
+    lines = name.split(",")
+    if narrow:
+        lines = [part for line in lines for part in re.findall(r".{1,17}$|.{1,16}_|.{1,17}", line)]
+    return "\n".join(lines)
 
 
 def _looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock
 
 from oodpaper.runner import scores
 from oodpaper.study.committed import RESULTS_FORMAT, Committed, Table, read_table
@@ -58,7 +57,7 @@ def export(
         return outcome
 
     pairs = {(recipe.dataset, m.ood) for recipe in finished for m in grouped[recipe]}
-    with FileLock(study.runs / ".export.lock"), atomic_folder(target.folder) as folder:
+    with atomic_folder(target.folder) as folder:
         draft = Committed(target.profile)
         draft.folder = folder
         _export_splits(study, sorted(pairs), target, draft, replace)

@@ -7,11 +7,12 @@ import shutil
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 
 RECOMPUTE = "Delete it to have it computed again."  # the remedy for a damaged result
@@ -31,7 +32,7 @@ class DamagedFileError(ValueError):
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a file beside `path` that takes its place once it is completely on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _beside(path)
+    partial = hidden_beside(path, f"{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -45,48 +46,58 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-class _Drafts(dict[Path, Path]):
-    def __missing__(self, path: Path) -> Path:
-        return self.setdefault(path, _beside(path))
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """Wait until no other process is writing `path`."""
+    lock = hidden_beside(path, "lock")
+    with FileLock(lock):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()  # while it is held, so that a waiter notices and makes another
 
 
 @contextmanager
-def replacing_together() -> Iterator[Mapping[Path, Path]]:
-    """Maps any path to a draft. Those written take their places at the end, the last one first."""
-    drafts = _Drafts()
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """An empty folder for drafts of `path`, in place of any that a kill left. Take turns first."""
+    scratch = hidden_beside(path, "partial")
+    shutil.rmtree(scratch, ignore_errors=True)
     try:
-        yield drafts
-        for path, draft in reversed(drafts.items()):
-            if draft.exists():
-                draft.replace(path)
+        scratch.mkdir()
+        yield scratch
     finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """A copy of the folder to edit, which takes its place at the end. Callers must take turns."""
+    """A copy of the folder to edit, which takes its place at the end. Writers take turns."""
     path = path.resolve()
-    staging, old = (path.with_name(f".{path.name}.{state}") for state in ("partial", "old"))
-    if old.exists() and not path.exists():  # from a kill between the two renames
-        old.rename(path)
-    for leftover in (staging, old):
-        shutil.rmtree(leftover, ignore_errors=True)
-    draft = staging / path.name
-    try:
-        draft.mkdir(parents=True)
-        if path.exists():
-            shutil.copytree(path, draft, dirs_exist_ok=True)
-        yield draft
-        if path.exists():
-            path.rename(old)
-        draft.rename(path)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        if old.exists() and not path.exists():
+    old = hidden_beside(path, "old")
+    with taking_turns(path), scratch_beside(path) as scratch:
+        if old.exists() and not path.exists():  # from a kill between the two renames
             old.rename(path)
-        shutil.rmtree(staging, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)
+        (draft := scratch / path.name).mkdir()
+        if path.exists():
+            try:
+                shutil.copytree(path, draft, dirs_exist_ok=True)
+            except shutil.Error as error:  # which lists every file that failed
+                raise OSError(f"cannot write {path}: {error.args[0][0][2]}") from error
+        yield draft
+        try:
+            if path.exists():
+                path.rename(old)
+            draft.rename(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def hidden_beside(path: Path, purpose: str) -> Path:
+    return path.with_name(f".{path.name}.{purpose}")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -151,7 +162,3 @@ def digest(value: Any) -> str:
 def file_hash(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
-
-
-def _beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")

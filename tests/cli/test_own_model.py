@@ -24,6 +24,7 @@ import oodpaper as op
 from oodpaper.cli.detector_names import BUILT_IN, detectors_from
 from oodpaper.cli.main import main
 from oodpaper.cli.models import load_model
+from oodpaper.scoring.calibration import Calibration
 from tests.detectors.test_loading import as_format_1
 from tests.tiny_classifier import MEAN, STD, labelled_images, noise_images, tiny_model, tiny_net
 
@@ -365,24 +366,53 @@ def test_a_returned_classifier_keeps_its_batch_size():
 PROMISE = ["--calibrate", "test", "--false-alarm", 0.3]
 
 
-def files():
-    return {
-        str(path): path.read_bytes() for path in Path("comparison").rglob("*") if path.is_file()
-    }
+def files(folder="comparison"):
+    return {str(path): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def test_a_second_comparison_removes_its_own_stale_files_and_no_others(capsys):
-    assert compare("--detectors", "msp", "energy", "gen", *PROMISE) == 0
-    assert "left as they are" not in capsys.readouterr().err
-    for name in ("detectors/mine.safetensors", "detectors/gen.safetensors", "notes.csv"):
-        Path("comparison", name).write_text("mine")
-    assert compare("--detectors", "msp", *PROMISE) == 0
-    assert "left as they are: gen.safetensors, mine.safetensors\n" in capsys.readouterr().err
-    assert sorted(p.stem for p in Path("comparison/detectors").iterdir()) == ["gen", "mine", "msp"]
-    before = files()
-    assert compare("--detectors", "gen", *PROMISE) == 1
-    assert "gen.safetensors is not as compare wrote it" in capsys.readouterr().err
-    assert files() == before and before["comparison/notes.csv"] == b"mine"
+def test_a_second_comparison_keeps_the_first_unless_asked(capsys):
+    assert compare("--detectors", "msp", "energy", *PROMISE) == 0
+    first = {name.replace("comparison", "comparison.1"): file for name, file in files().items()}
+    assert compare("--detectors", "msp") == 0
+    assert re.search("is kept in .*comparison.1\n", capsys.readouterr().out)
+    assert files("comparison.1") == first and not Path("comparison/detectors").exists()
+    assert compare("--detectors", "gen", "--replace") == 0
+    assert "Use gen" in report() and [*Path().glob("*comparison.*")] == [Path("comparison.1")]
+
+
+def test_no_file_of_a_comparison_holds_an_absolute_path(tmp_path, monkeypatch):
+    write("other/noise", noise_images(3, seed=4))
+    Path("work").mkdir()
+    monkeypatch.chdir("work")
+    shutil.copy("../weights.pt", ".")
+    words = f"""--model {tmp_path}/own.py:build --weights {tmp_path}/work/weights.pt
+        --test {tmp_path}/test --ood {tmp_path}/noise {tmp_path}/other/noise
+        --detectors msp {tmp_path}/own.py:Scaled --output {tmp_path}/work/comparison
+        --calibrate {tmp_path}/test --false-alarm 0.3"""
+    assert oodpaper("compare", *words.split()) == 0
+    assert not [name for name, file in files().items() if bytes(tmp_path.parent) in file]
+    assert "--model own.py:build --weights weights.pt" in report()
+    assert pd.read_csv("comparison/scores.csv")["file"].iloc[-1] == "other/noise/02.png"
+    assert all(Path(file).exists() for file in pd.read_csv("comparison/detectors.csv")["file"])
+
+
+def test_score_names_the_classes_and_leaves_a_file_of_the_users_alone(monkeypatch, capsys):
+    op.MSP().fit(tiny_model()).calibrate(TEST[0], 0.3).save("msp")
+    monkeypatch.setattr(op.Detector, "class_names", lambda _: ["ant", "bee", "=cow"])
+    Path("scores.csv").write_text("mine")
+    assert oodpaper("score", "msp", "test", *NETWORK) == 1
+    assert "not written by this command" in capsys.readouterr().err
+    assert Path("scores.csv").read_text() == "mine"
+    assert oodpaper("score", "msp", "test", *NETWORK, "--replace") == 0
+    assert "chance" not in capsys.readouterr().out
+    detector = op.MSP().fit(tiny_model())
+    detector.calibration = Calibration(np.inf, 0.3, 0.95, 12)
+    detector.save("msp")
+    assert oodpaper("score", "msp", "noise", *NETWORK) == 0
+    assert "more than the 7 that chance allows" in capsys.readouterr().out
+    earlier = pd.read_csv("scores.1.csv")
+    assert earlier["class"].tolist() == [["ant", "bee", "'=cow"][n] for n in earlier["label"]]
+    assert len(earlier) == 12 and len(pd.read_csv("scores.csv")) == 10
 
 
 def test_a_write_that_fails_leaves_the_old_files_whole(monkeypatch, capsys):
@@ -459,7 +489,7 @@ def test_the_report_ends_in_a_command_that_deploys_the_tuned_detector(capsys):
     (row,) = pd.read_csv("it's here/detectors.csv", converters={"threshold": float}).itertuples()
     detector = op.load_detector(row.file, tiny_net())
     assert f"k={detector.k}" == tuning["setting"][tuning["auroc"].idxmax()]
-    assert f"with k={detector.k}." in page
+    assert f"with k={detector.k}" in page
     assert row.threshold == detector.calibration.threshold
     assert 0 < Path(row.file).stat().st_size - row.bytes < 2000
     rows = pd.read_csv("scores.csv")
@@ -473,7 +503,8 @@ def test_a_detector_that_cannot_be_saved_is_not_listed_as_saved(capsys):
     rows = pd.read_csv("comparison/detectors.csv").set_index("detector")
     assert rows["file"].isna().to_dict() == {"Unsaved": True, "msp": False}
     assert re.findall('data-label="Saved">(\\w+)', report()) == ["no", "yes"]
-    assert "Use msp" in report() and "Unsaved and msp are level" in report()
+    assert "<b>Use msp" in report() or "<b>msp is" in report()
+    assert "Unsaved ranked higher, but cannot be saved" in report()
 
 
 def test_without_ood_images_the_report_says_that_its_sets_stand_in():

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
+from matplotlib.text import Text
 from sklearn.metrics import roc_curve
 
 from oodpaper.report import score_plots
@@ -33,3 +34,15 @@ def test_each_roc_curve_keeps_a_colour_of_its_own_whatever_its_rank(settings):
 
     assert colours(names) == colours(names[::-1])
     assert len(set(colours(names).values())) == len(names)
+
+
+@pytest.mark.parametrize("plot", [score_plots.histograms, score_plots.roc_curves])
+def test_a_narrow_plot_fits_a_phone_with_text_of_11_px(plot):
+    names = ["normalised_mahalanobis", "relative_mahalanobis", "odin,temperature=tuned"]
+    scores = dict.fromkeys(names, np.arange(3.0))
+    figure = plot(scores, scores, narrow=True)
+    figure.draw_without_rendering()
+    smallest = min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text())
+    assert smallest / 72 * 328 / figure.get_figwidth() >= 11
+    drawn = figure.get_tightbbox()
+    assert drawn.x0 >= 0 and drawn.x1 <= figure.get_figwidth()
