@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from oodpaper.datasets.bit_depth import BitDepth, at_8_bits
 from oodpaper.datasets.pixels import MOST_FED
 from oodpaper.system.storage import check_not_a_pointer
 
@@ -19,7 +20,7 @@ _LEAST_DECODED = 2048  # px a side, so that ordinary photos are decoded in full
 
 _FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
-    "PNG": (".png",),
+    "PNG": (".png", ".apng"),
     "WEBP": (".webp",),
     "AVIF": (".avif",),
     "BMP": (".bmp",),
@@ -27,7 +28,13 @@ _FORMATS = {
     "TIFF": (".tif", ".tiff"),
     "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
 }
-_SUFFIXES = tuple(suffix for suffixes in _FORMATS.values() for suffix in suffixes)
+# Images that are not read. They count as broken files, so that a set never shrinks unseen.
+_UNREAD = (
+    ".heic .heif .hif .jxl .jp2 .j2k .jpf .jpx .jxr .qoi .tga .pcx .ico .dds .psd .svg .eps .exr "
+    ".hdr .pfm .pam .dcm .dicom .nii .nii.gz .fits .fit .czi .nd2 .svs .raw .dng .cr2 .cr3 .nef "
+    ".arw .orf .raf .rw2 .pef .srw"
+)
+_SUFFIXES = (*(suffix for suffixes in _FORMATS.values() for suffix in suffixes), *_UNREAD.split())
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
 _UPRIGHT = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -50,14 +57,16 @@ def find_images(folder: Path, name: str) -> list[str]:
     images: list[str] = []
     others: list[str] = []
     for file in _files(str(folder), frozenset()):
-        (images if file.lower().endswith(_SUFFIXES) else others).append(file)
+        (images if file.lower().endswith(_SUFFIXES) or _holds_image(file) else others).append(file)
     if not images:
         found = f", only files such as {others[0]}" if others else ""
         raise ValueError(f"{name}: {folder} holds no image ({', '.join(_FORMATS)}){found}")
-    if others:
+    if unknown := [
+        file for file in others if b"\0" in _first_bytes(file)
+    ]:  # text is labels or notes
         warnings.warn(
-            f"{name}: left out {len(others)} of the files, such as {others[0]}, because the "
-            f"formats read are {', '.join(_FORMATS)}.",
+            f"{name}: files that are not images are left out: {len(unknown):,}, such as "
+            f"{unknown[0]}.",
             stacklevel=2,
         )
     return images
@@ -70,14 +79,17 @@ def class_folder(file: str, folder: Path) -> str | None:
 
 
 def read_image(
-    file: str | os.PathLike[str], channels: int = 3, scaled_to: Sequence[float] | None = None
+    file: str | os.PathLike[str],
+    channels: int = 3,
+    scaled_to: Sequence[float] | None = None,
+    depth: BitDepth | None = None,
 ) -> np.ndarray:
     """A file as a uint8 H x W x channels array. `scaled_to` are the sides that it will be given."""
     with opened(file, scaled_to) as image:
         if scaled_to:
             side = int(max(_LEAST_DECODED, *scaled_to))
             image.draft(None, (side, side))
-        return as_array(image, channels)
+        return as_array(image, channels, depth)
 
 
 @contextmanager
@@ -105,33 +117,31 @@ def naming_failures(name: str) -> Iterator[None]:
         yield
     except _DECODING_ERRORS as error:
         check_not_a_pointer(Path(name))
+        is_unknown = isinstance(error, UnidentifiedImageError)
+        cause = f"it is damaged, or none of {', '.join(_FORMATS)}" if is_unknown else error
         raise ValueError(
-            f"{name} cannot be read as an image ({error}); replace or remove it"
+            f"{name} cannot be read as an image ({cause}); replace or remove it"
         ) from error
 
 
-def as_array(image: Image.Image, channels: int) -> np.ndarray:
-    """Upright, 8 bits deep, and with white behind whatever is transparent."""
-    image = _upright(image)
-    if image.mode == "F":
-        raise ValueError("floating-point pixels have no agreed range; save them as integers")
-    if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
-        values = np.asarray(image)
-        if values.min() < 0 or values.max() > 65535:
-            raise ValueError("its pixels do not fit in 16 bits")
-        image = Image.fromarray(((values.astype(np.uint32) + 128) // 257).astype(np.uint8))
+def as_array(image: Image.Image, channels: int, depth: BitDepth | None = None) -> np.ndarray:
+    """Upright, 8 bits deep, and with white behind whatever is transparent.
+
+    `depth` is that of the image's set, and takes note of this image.
+    """
+    shallow, turn = at_8_bits(image, depth or BitDepth()), _turn_upright(image)
+    image = shallow if turn is None else shallow.transpose(turn)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.atleast_3d(np.array(image.convert("RGB" if channels == 3 else "L")))
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _turn_upright(image: Image.Image) -> Image.Transpose | None:
     """`ImageOps.exif_transpose` also rewrites the other tags, and fails on a malformed one."""
     image.load()  # which turns a TIFF, and drops its tag
-    turn = None
     with suppress(*_DECODING_ERRORS):  # a viewer shows the pixels whatever the metadata
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return image if turn is None else image.transpose(turn)
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
 def _files(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
@@ -142,6 +152,23 @@ def _files(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
         if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FILES:
             continue
         yield from _files(entry.path, ancestors | {real}) if entry.is_dir() else [entry.path]
+
+
+def _holds_image(file: str) -> bool:
+    """Whatever its name, as downloads and medical scans often have no suffix."""
+    start = _first_bytes(file)
+    if start[128:132] == b"DICM" or start[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        return True
+    checks = (Image.OPEN[name][1] for name in _readable_formats())
+    return b"\0" in start and any(check and check(start[:16]) for check in checks)
+
+
+def _first_bytes(file: str) -> bytes:
+    with suppress(OSError):
+        if Path(file).is_file():  # a pipe would never answer
+            with Path(file).open("rb") as content:
+                return content.read(256)
+    return b""
 
 
 def _readable_formats() -> list[str]:

@@ -19,6 +19,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
+from oodpaper.datasets.bit_depth import BitDepth
 from oodpaper.datasets.image_files import (
     as_array,
     class_folder,
@@ -33,7 +34,6 @@ from oodpaper.datasets.pixels import FORMS, MOST_FED, ImageFormat
 #: An array or tensor, a folder or file, a Dataset or list, or a DataLoader; or `(images, labels)`.
 Images = Any
 
-_NEARLY_BLACK = 64  # of 255: the most that 14 bits reach in a 16-bit file
 _IMAGE_KEYS, _LABEL_KEYS = ("image", "img", "pixel_values"), ("label", "labels")
 
 
@@ -48,7 +48,7 @@ class ImageSet:
         self.files: list[str] = []  # if the images are those of `folder`
         self.skips_broken = False  # then such a file gets a warning, and is dropped from `files`
         self.sizes: set[str] = set()  # of the images that have been read, after any resizing
-        self._brightest: int | None = None  # of the decoded pictures' values
+        self._depth = BitDepth()
         self._given_labels: Any = None
         self._read_labels: list[Any] = []
         if isinstance(images, tuple) and len(images) == 2 and not _is_picture(images[1]):
@@ -143,15 +143,10 @@ class ImageSet:
             yield part
         self.count = start
         self._check_count()
-        if self._brightest is not None and self._brightest <= _NEARLY_BLACK:
-            warnings.warn(
-                f"{self.name} is nearly black: no value is above a quarter of the range. If its "
-                "files hold 12 bits in 16, multiply their values by 16, or pass arrays in [0, 1].",
-                stacklevel=2,
-            )
+        self._depth.check(self.name)
 
     def _raw_parts(self, batch_size: int, most_pixels: float) -> Iterator[Tensor]:
-        images, self._read_labels = self._images, []
+        images, self._read_labels, self._depth = self._images, [], BitDepth()
         if isinstance(images, np.ndarray | Tensor):
             size = _room(batch_size, most_pixels, math.prod(sorted(images.shape[1:])[1:]))
             for start in range(0, len(images), size):
@@ -169,7 +164,6 @@ class ImageSet:
                     warnings.warn(str(error), stacklevel=2)
                     self.files.remove(item)
                     continue
-                self._brightest = max(self._brightest or 0, int(image.max()))
             part = _tensor(image, self.name)
             is_batch = part.ndim == 4 or isinstance(images, DataLoader) and images.batch_size
             label = label.tolist() if isinstance(label, np.ndarray | Tensor) else label
@@ -185,9 +179,9 @@ class ImageSet:
                 f"take {channels}; set its `channels`, or pass arrays"
             )
         if not isinstance(picture, Image.Image):
-            return read_image(picture, channels, self.form.scaled_sides)
+            return read_image(picture, channels, self.form.scaled_sides, self._depth)
         with naming_failures(self.describe(index)):
-            return as_array(picture, channels)
+            return as_array(picture, channels, self._depth)
 
     def _check_count(self) -> None:
         if self.count == 0:

@@ -72,13 +72,36 @@ def test_system_files_are_passed_over_in_silence(tmp_path):
     assert find_images(tmp_path, "test") == [str(tmp_path / "a.png")]
 
 
-def test_other_files_are_mentioned(tmp_path):
-    (tmp_path / "a.heic").touch()
-    with pytest.raises(ValueError, match="holds no image .* only files such as .*a.heic"):
+@pytest.mark.parametrize(
+    "name, start",
+    [
+        ("b.HEIC", b""),
+        ("b.jxl", b""),
+        ("b.nii.gz", b""),
+        ("b.CR2", b""),
+        ("1.2.840.7", bytes(128) + b"DICM"),
+        ("upload", b"\0\0\0\x18ftypheic"),
+    ],
+)
+def test_an_image_in_another_format_counts_as_broken(name, start, tmp_path):
+    PICTURE.save(tmp_path / "a.png")
+    (tmp_path / name).write_bytes(start + bytes(64))
+    with pytest.raises(ValueError, match=f"{name} cannot be read as an image .*none of JPEG, PNG"):
+        op.MSP().fit(tiny_model()).score(tmp_path)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_image_is_read_whatever_its_name_and_labels_beside_it_are_not(tmp_path):
+    (tmp_path / "a.txt").write_text("BMW 0.5 0.5")  # which begins as a BMP does
+    with pytest.raises(ValueError, match="holds no image .* only files such as .*a.txt"):
         find_images(tmp_path, "test")
-    PICTURE.save(tmp_path / "b.png")
-    with pytest.warns(UserWarning, match="left out 1 of the files, such as .*a.heic"):
-        find_images(tmp_path, "test")
+    names = ["a.png", "b", "c.jpg_large"]
+    for name, kind in zip(names, ["png", "webp", "jpeg"], strict=True):
+        PICTURE.save(tmp_path / name, kind)
+    assert find_images(tmp_path, "test") == [str(tmp_path / name) for name in names]
+    (tmp_path / "d.mp4").write_bytes(b"\0\0\0\x18ftypmp42")
+    with pytest.warns(UserWarning, match="not images are left out: 1, such as .*d.mp4"):
+        assert len(op.MSP().fit(tiny_model()).score(tmp_path)) == 3
 
 
 def test_mixed_sizes_score_as_they_do_alone(tmp_path):
@@ -135,17 +158,6 @@ def test_only_a_huge_jpeg_is_decoded_small(tmp_path):
         found = read_image(file, 1, scaled_to=(16, 16))
         assert found.shape == (decoded, decoded, 1)
         np.testing.assert_allclose(found[:, 0, 0], np.linspace(0, 255, decoded), atol=2)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("bits", [8, 12, 14])
-def test_few_bits_in_a_16_bit_file_get_a_warning(bits, tmp_path):
-    detector = op.MSP().fit(tiny_model())
-    Image.fromarray(GREY[..., 0].astype(np.uint16) << (bits - 8)).save(tmp_path / "a.png")
-    with pytest.warns(UserWarning, match="images is nearly black.* multiply their values by 16"):
-        detector.score(tmp_path)
-    PICTURE.save(tmp_path / "0.png")  # one dark image among others is no sign of it
-    detector.score(tmp_path)
 
 
 @pytest.mark.slow
