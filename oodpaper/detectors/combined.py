@@ -23,7 +23,9 @@ class Combined(Detector):
 
     def fit_outputs(self, train: Outputs) -> None:
         neighbours = max(1, min(50, len(train) // 10))  # as frozen, whatever the classes' size
-        self.parts = [MSP(), ODIN(), NNGuide(), KNN(neighbours)]
+        guide = NNGuide()
+        guide.may_lift = False
+        self.parts = [MSP(), ODIN(), guide, KNN(neighbours)]
         for part in self.parts:
             part.fit_outputs(train)
         count = min(CALIBRATION_IMAGES, len(train))

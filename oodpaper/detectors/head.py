@@ -7,6 +7,7 @@ from torch import Tensor
 
 from oodpaper.classifier.outputs import Head, Outputs
 from oodpaper.detectors.base import Detector, required_classes
+from oodpaper.detectors.logits import logit_lift
 from oodpaper.system.checks import check_count
 
 _FLAT = 1e-10  # below this share of the largest variance, a direction holds only rounding noise
@@ -28,6 +29,8 @@ def required_head(detector: Detector, outputs: Outputs) -> Head:
 class ViM(Detector):
     """Energy, minus a virtual logit: the residual off the principal subspace (Wang et al., 2022).
 
+    If the mean training logit is below -1, ViM is fitted as if a constant had raised it to 0.
+
     Args:
         dimension: Of the principal subspace. By default 1000 for 2048 or more features, else 512,
             as in the authors' code (haoqiwang/vim, `benchmark.py`) until September 2023. That code
@@ -44,13 +47,14 @@ class ViM(Detector):
 
     def fit_outputs(self, train: Outputs) -> None:
         weight, bias = required_head(self, train)
-        self.origin = -torch.linalg.pinv(weight) @ bias  # where every logit is 0
+        lift = logit_lift(train)
+        self.origin = -torch.linalg.pinv(weight) @ (bias + lift)  # where every logit is 0
         shifted = (batch.features - self.origin for batch in train.batches())
         moments = sum(rows.T @ rows for rows in shifted) / len(train)
         variances, directions = torch.linalg.eigh(moments)  # ascending
         dimension = self._dimension(variances, len(train))
         self.residual_basis = directions[:, : len(variances) - dimension]
-        mean_logit = train.held("logits").amax(dim=1).double().mean()
+        mean_logit = train.held("logits").amax(dim=1).double().mean() + lift
         mean_residual = sum(self._residual(batch).sum() for batch in train.batches()) / len(train)
         self.alpha = mean_logit.abs() / mean_residual  # a negative one would flip the score
 

@@ -17,7 +17,8 @@ class RelativeMahalanobis(Mahalanobis):
     def fit_outputs(self, train: Outputs) -> None:
         super().fit_outputs(train)
         self.background = Mahalanobis(pseudo_inverse=self.pseudo_inverse)
-        self.background.fit_outputs(train.but(labels=torch.zeros(len(train), dtype=torch.long)))
+        one_class = train.but(labels=torch.zeros(len(train), dtype=torch.long))
+        self.background._fit(one_class, is_shrunk=self._has_few_images(train))  # both, or neither
 
     def score_outputs(self, batch: Outputs) -> Tensor:
         return super().score_outputs(batch) - self.background.score_outputs(batch)

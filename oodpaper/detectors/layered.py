@@ -9,7 +9,7 @@ from torch import Tensor
 from oodpaper.classifier.outputs import Outputs
 from oodpaper.detectors.base import Detector
 from oodpaper.detectors.mahalanobis import Mahalanobis
-from oodpaper.system.checks import check_count, check_number
+from oodpaper.system.checks import check_choice, check_count, check_number
 
 _HELD_OUT = 10  # one training image in so many sets the scale of each layer's deviation
 _TINY = 1e-6  # the authors' guard against a bound of 0
@@ -25,14 +25,18 @@ class Gram(Detector):
     Args:
         layers: Names as in `net.named_modules()`. The authors take every convolution and ReLU.
         orders: The Gram matrices of the maps' powers from 1 to this are used.
+        by_confidence: Divide each deviation by the largest softmax probability, as the authors'
+            code does (VectorInstitute/gram-ood-detection). pytorch-ood does not.
     """
 
     layers: Sequence[str] = ()
     orders: int = 10
+    by_confidence: bool = True
 
     def __post_init__(self) -> None:
         self.layers = _layer_names(self)
         check_count("orders", self.orders)
+        check_choice("by_confidence", self.by_confidence, [False, True])
 
     def reduce_map(self, maps: Tensor) -> Tensor:
         """The p-th root of each row's sum in F^p (F^p)', which needs no product of matrices."""
@@ -74,7 +78,8 @@ class Gram(Detector):
             low, high = (end[predicted] for end in ends)
             below, above = (low - layers[name]).clamp(min=0), (layers[name] - high).clamp(min=0)
             deviations.append((below / (low + _TINY).abs() + above / (high + _TINY).abs()).sum(1))
-        return torch.stack(deviations, dim=1)
+        confidence = batch.logits.softmax(dim=1).amax(dim=1, keepdim=True)
+        return torch.stack(deviations, dim=1) / (confidence if self.by_confidence else 1)
 
 
 @dataclass(eq=False)

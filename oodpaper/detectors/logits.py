@@ -11,6 +11,18 @@ from oodpaper.detectors.base import Detector, required_logits
 from oodpaper.detectors.softmax import top_class_log_odds
 from oodpaper.system.checks import check_count, check_number
 
+_LOWEST_MEAN_LOGIT = -1.0  # cross-entropy leaves the mean near 0
+
+
+def logit_lift(train: Outputs) -> float:
+    """The constant that brings a mean logit far below 0, as after a sigmoid loss, back to 0.
+
+    It changes no prediction. A detector that multiplies by a logit or an energy needs it.
+    """
+    total = sum(required_logits(batch).mean(dim=1).sum() for batch in train.batches())
+    mean = float(total) / len(train)
+    return -mean if mean < _LOWEST_MEAN_LOGIT else 0.0
+
 
 @dataclass(eq=False)
 class MaxLogit(Detector):

@@ -1,6 +1,5 @@
 """Distance to the nearest class under one Gaussian covariance."""
 
-import warnings
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +12,7 @@ from oodpaper.system.checks import check_choice, check_number
 # Directions with no variance are given this share of the largest variance. It lies far above
 # the rounding noise of float32 features, and far below any variance that a network means.
 _VARIANCE_FLOOR = 1e-10
+_IMAGES_PER_FEATURE = 2  # with fewer, the smallest variances are mostly chance
 
 
 @dataclass(eq=False)
@@ -22,7 +22,8 @@ class Mahalanobis(Detector):
     Args:
         epsilon: The input step (Eq. 12), in [0, 1] pixels.
         pseudo_inverse: Ignore the directions in which the training features never vary, as the
-            paper does. By default an image that moves along one counts as very far away.
+            paper does. By default an image that moves along one counts as very far away,
+            and with under 2 training images a feature, the covariance is shrunk towards a sphere.
     """
 
     epsilon: float = 0.0
@@ -33,6 +34,9 @@ class Mahalanobis(Detector):
         check_choice("pseudo_inverse", self.pseudo_inverse, [False, True])
 
     def fit_outputs(self, train: Outputs) -> None:
+        self._fit(train, is_shrunk=self._has_few_images(train))
+
+    def _fit(self, train: Outputs, is_shrunk: bool) -> None:
         classes, index = required_labels(self, train).unique(return_inverse=True)
         train, width = train.but(labels=index), train.held("features").shape[1]
         means = torch.zeros(len(classes), width, dtype=torch.float64)
@@ -48,7 +52,9 @@ class Mahalanobis(Detector):
                 "Mahalanobis needs features that vary within a class; got none that do, in "
                 f"{len(train)} images of {len(classes)} classes"
             )
-        self.whitening = self._inverse_square_root(covariance, len(train))
+        if is_shrunk:
+            covariance = _shrunk(covariance, len(train) - len(classes))
+        self.whitening = self._inverse_square_root(covariance)
         self.whitened_means = means @ self.whitening
 
     def score_outputs(self, batch: Outputs) -> Tensor:
@@ -60,17 +66,24 @@ class Mahalanobis(Detector):
     def _embedding(self, outputs: Outputs) -> Tensor:
         return outputs.features
 
-    def _inverse_square_root(self, covariance: Tensor, samples: int) -> Tensor:
+    def _has_few_images(self, train: Outputs) -> bool:
+        spare = len(train) - len(required_labels(self, train).unique())  # each mean uses one up
+        needed = _IMAGES_PER_FEATURE * train.held("features").shape[1]
+        return spare < needed and not self.pseudo_inverse
+
+    def _inverse_square_root(self, covariance: Tensor) -> Tensor:
         """W such that W W' inverts the covariance. Distances through W cannot be negative."""
         variances, directions = torch.linalg.eigh(covariance)
         if self.pseudo_inverse:
             cutoff = variances.max() * len(variances) * torch.finfo(variances.dtype).eps  # SciPy's
             return directions[:, variances > cutoff] / variances[variances > cutoff].sqrt()
-        floor = variances.max() * _VARIANCE_FLOOR
-        if flat := int((variances < floor).sum()):
-            warnings.warn(
-                f"The covariance is singular: {samples} training images do not vary in {flat} of "
-                f"{len(variances)} directions. Movement along those counts as far from the data.",
-                stacklevel=2,
-            )
-        return directions / variances.clamp(min=floor).sqrt()
+        return directions / variances.clamp(min=variances.max() * _VARIANCE_FLOOR).sqrt()
+
+
+def _shrunk(covariance: Tensor, samples: int) -> Tensor:
+    """Oracle approximating shrinkage (Chen et al., 2010), in scikit-learn's form."""
+    total = covariance.trace()
+    sphere = torch.eye(len(covariance), dtype=covariance.dtype) * total / len(covariance)
+    squares, spread = covariance.square().sum(), (covariance - sphere).square().sum()
+    share = ((squares + total**2) / ((samples + 1) * spread)).clamp(max=1)
+    return covariance.lerp(sphere, share)

@@ -1,6 +1,5 @@
 """Detectors that reshape the features, pass them through the head, and take the energy."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from oodpaper.detectors.head import required_head
 from oodpaper.system.checks import check_number
 
 _PART_SIZE = 2**22  # numbers that are sorted at once
+_LOWEST_ACTIVATION = -0.4  # GELU, SiLU, Mish and Hardswish stay above this
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class ASH(Detector):
     """ASH-S: the energy after pruning small features and scaling the rest (Djurisic et al., 2023).
 
     The scale is exp(sum of all features / sum of those kept), which is meant for features that
-    are not negative, as after a ReLU.
+    are not negative, as after a ReLU. Features of both signs, as after a LayerNorm, are refused.
 
     Args:
         percentile: The share of each image's features that is pruned, to 100. One is always kept.
@@ -81,12 +81,10 @@ class SCALE(Detector):
 
 def _prune(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:
     """Each row with all but its largest features set to 0, and its scale."""
-    are_negative = features.sum(dim=1) < features.abs().sum(dim=1) / 2
-    if not torch.compiler.is_exporting() and are_negative.all():
-        warnings.warn(
-            "ASH and SCALE are meant for features that are not negative, as after a ReLU. Many of "
-            "these are, so their scale means little.",
-            stacklevel=2,
+    if not torch.compiler.is_exporting() and _have_both_signs(features).all():
+        raise ValueError(
+            "this detector needs features that are not negative, as after a ReLU, but these have "
+            "both signs, as after a LayerNorm. Energy is the same score without the reshaping."
         )
     count = features.shape[1]
     largest = features.topk(max(1, count - round(count * percentile / 100)), dim=1)
@@ -94,6 +92,13 @@ def _prune(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:
     kept = pruned.sum(dim=1, keepdim=True)
     # Where nothing positive is kept the ratio means nothing, and the scale is 1.
     return pruned, (features.sum(dim=1, keepdim=True) / kept.where(kept > 0, torch.inf)).exp()
+
+
+def _have_both_signs(features: Tensor) -> Tensor:
+    """For each row. A smooth ReLU's shallow dip is no sign, unless the row has unit length."""
+    cancel = features.sum(dim=1) < features.abs().sum(dim=1) / 2
+    is_unit = (features.norm(dim=1) - 1).abs() < 1e-3
+    return cancel & ((features.amin(dim=1) < _LOWEST_ACTIVATION) | is_unit)
 
 
 def _percentile(rows: np.ndarray, q: float) -> float:

@@ -33,6 +33,8 @@ def upgrade(
             key = state["bank"]["tensor"]  # whose rows were held scaled
             tensors[f"scales {key}"] = torch.ones_like(tensors[key][:, 0])
             state.update(scales={"tensor": f"scales {key}"}, top_energy=1.0)
+        if issubclass(kind, d.Gram):
+            state.setdefault("by_confidence", False)
     was_guessed = header["format"] == 1 or header.get("reads_like_release_1")
     if model and (was_guessed or header["model"].get("unproved")):
         return _Unproved(model, parts)

@@ -2,10 +2,13 @@
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 _BLOCK = 2**22  # products held at once; more would leave the cache
 _GROUP = 16  # rows that are passed over together, unless the best of them counts
 _SPARE = 6  # finalists beyond the k-th
+_LARGEST_HALVED = 2**30  # bytes of a bank
+_HALVED = WeakIdKeyDictionary()  # a bank's scaled rows in float16, for as long as its scales exist
 
 
 def best_rows(queries: Tensor, bank: Tensor, scales: Tensor, offsets: Tensor, k: int) -> Tensor:
@@ -16,10 +19,15 @@ def best_rows(queries: Tensor, bank: Tensor, scales: Tensor, offsets: Tensor, k:
     """
     if torch.compiler.is_exporting():  # a graph cannot branch on its data
         return (queries @ bank.T.double() * scales + offsets).topk(k).indices
+    error = (bank.shape[1] + 8) * 2**-24  # at most, from one rounding for each term
+    if len(queries) == 1 and bank.nbytes <= _LARGEST_HALVED:
+        rows = _finalists(queries[0], bank, scales, offsets, k, error)
+        if len(rows) <= k + len(bank) // 8:  # else the rows are too alike for float16
+            exact = torch.addcmul(offsets[rows], bank[rows].double().mv(queries[0]), scales[rows])
+            return rows[exact.topk(k).indices][None]
     values, rows = _top(queries.to(bank.dtype), bank, scales, offsets, min(k + _SPARE, len(bank)))
     if bank.dtype == torch.float64:
         return rows[:, :k]
-    error = (bank.shape[1] + 8) * 2**-24  # at most, from one rounding for each term
     is_close = (values - values[:, k - 1, None]).abs() <= 2 * error
     query, place = is_close.nonzero(as_tuple=True)
     values, row = values.double(), rows[query, place]
@@ -28,6 +36,22 @@ def best_rows(queries: Tensor, bank: Tensor, scales: Tensor, offsets: Tensor, k:
     if len(bank) > k + _SPARE and (has_too_few := is_close[:, -1]).any():
         best[has_too_few] = _top(queries[has_too_few], bank, scales, offsets, k)[1]
     return best
+
+
+def _finalists(
+    query: Tensor, bank: Tensor, scales: Tensor, offsets: Tensor, k: int, error: float
+) -> Tensor:
+    """The rows that may be among the best. One query waits on memory, which float16 halves."""
+    if (halved := _HALVED.get(scales)) is None:
+        halved = torch.empty_like(bank, dtype=torch.float16)
+        for rows, block, scale in zip(
+            *(a.split(4096) for a in (halved, bank, scales)), strict=True
+        ):
+            rows.copy_(block * scale[:, None])
+        _HALVED[scales] = halved
+    values = halved.mv(query.half()) + offsets
+    error += 4 * 2**-11  # the row, the query and their product are rounded; the sum is in float32
+    return (values >= values.topk(k).values[-1] - 2 * error).nonzero()[:, 0]
 
 
 def _top(

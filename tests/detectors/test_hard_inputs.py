@@ -29,15 +29,6 @@ def test_odin_in_half_precision_keeps_its_scores_apart(dtype):
     assert len(set(op.ODIN().fit(model).score(noise_images(1000)))) > 950
 
 
-def test_fewer_samples_than_features():
-    with pytest.warns(UserWarning, match="covariance is singular: 120 training images"):
-        detector = op.Mahalanobis().fit(train=labelled(features(120, 512)))
-    inside, noise = features(50, 512, 1), 3 * features(50, 512, 2)
-    inside, noise = (detector.score(op.Outputs(rows)) for rows in (inside, noise))
-    assert inside.max() <= 0 and op.auroc(inside, noise) == 1
-
-
-@pytest.mark.filterwarnings("ignore:The covariance is singular")
 @pytest.mark.parametrize("pseudo_inverse, expected", [(False, 1), (True, 0.5)])
 def test_features_that_are_dead_in_training(pseudo_inverse, expected):
     is_dead = np.arange(8) >= 4

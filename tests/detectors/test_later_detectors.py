@@ -224,14 +224,6 @@ def test_nnguides_bank_has_every_class_though_the_labels_cycle():
     np.testing.assert_allclose(scores(op.NNGuide(bank_size=len(H) // CLASSES)), expected)
 
 
-@pytest.mark.parametrize("detector", [op.ASH(), op.SCALE()])
-def test_shaping_says_when_features_are_far_from_a_relus(detector, recwarn):
-    scores(detector, test=outputs(X - 0.1))  # as after a GELU
-    assert not recwarn
-    with pytest.warns(UserWarning, match="features that are not negative"):
-        scores(detector, test=outputs(X - X.mean(axis=1, keepdims=True)))
-
-
 @pytest.mark.parametrize("detector", [op.ViM(), op.FDBD(), op.ReAct(), op.ASH(), op.SCALE()])
 def test_a_missing_or_unrelated_head_is_named(detector):
     for change in [{"head": None}, {"features": TRAIN.features[:, :7]}]:
@@ -254,8 +246,3 @@ def test_a_missing_or_unrelated_head_is_named(detector):
 def test_impossible_settings_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         scores(build())
-
-
-def test_nnguide_says_when_energies_are_negative():
-    with pytest.warns(UserWarning, match="must be positive"):
-        op.NNGuide().fit_outputs(replace(TRAIN, logits=TRAIN.logits - 100))

@@ -33,9 +33,29 @@ def test_gram_agrees_with_pytorch_ood(net, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(torch, "randperm", lambda n: tenth_first)
         theirs.fit(DataLoader(TensorDataset(TRAIN[0][chosen], predicted[chosen]), 32))
-    scores = op.Gram(["1", "5"]).fit(op.Classifier(net), TRAIN[0][chosen]).score(TEST)
+    ours = op.Gram(["1", "5"], by_confidence=False)
+    scores = ours.fit(op.Classifier(net), TRAIN[0][chosen]).score(TEST)
     assert np.count_nonzero(scores) > 10
     np.testing.assert_allclose(scores, -theirs.predict(TEST), rtol=1e-5)
+
+
+def test_gram_divides_by_the_top_probability_before_it_scales_a_layer(net):
+    train = TRAIN[0][:40]
+    held_out = train[net(train).argmax(dim=1).argsort(stable=True)[9::10]]
+    plain, divided = (op.Gram(["1"], 3, on).fit(op.Classifier(net), train) for on in (False, True))
+    test, usual = (
+        plain.score(x) / net(x).softmax(dim=1).amax(dim=1).numpy() for x in (TEST, held_out)
+    )
+    np.testing.assert_allclose(divided.score(TEST), test / -usual.mean())
+
+
+def test_a_gram_that_was_saved_before_that_division_keeps_its_scores(net, tmp_path):
+    detector = op.Gram(["1"], by_confidence=False).fit(op.Classifier(net), TRAIN)
+    expected = detector.score(TEST)
+    del detector.by_confidence  # which releases did not have
+    detector.save(tmp_path / "old")
+    assert expected.any()
+    np.testing.assert_allclose(op.load_detector(tmp_path / "old", net).score(TEST), expected)
 
 
 def test_layered_mahalanobis_agrees_with_pytorch_ood(net):
@@ -74,7 +94,6 @@ def test_a_users_detector_reduces_each_batch_of_unpooled_maps(net, tmp_path):
     )
 
 
-@pytest.mark.filterwarnings("ignore:The covariance is singular")
 def test_detectors_that_reduce_one_layer_differently_share_a_pass(net):
     def detectors():
         steps = [op.LayeredMahalanobis(["1", "5"], epsilon=epsilon) for epsilon in (0, 1e-5, 0.01)]

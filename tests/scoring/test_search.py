@@ -30,13 +30,26 @@ def test_the_scores_are_those_of_a_float64_search(images, k, spread, dtype):
     train, test = op.Outputs(bank, logits[40:]), op.Outputs(queries, logits[:40])
 
     distances = np.sort(cdist(unit(queries), unit(bank)))
-    np.testing.assert_allclose(
-        op.KNN(k).fit(train=train).score(test), -distances[:, k - 1], rtol=1e-7, atol=1e-11
-    )
+    knn = op.KNN(k).fit(train=train)
+    np.testing.assert_allclose(knn.score(test), -distances[:, k - 1], rtol=1e-7, atol=1e-11)
+    alone = [knn.score(one)[0] for one in test.take(slice(5)).batches(1)]  # a search of its own
+    np.testing.assert_allclose(alone, -distances[:5, k - 1], rtol=1e-7, atol=1e-11)
     energy = np.logaddexp(*logits.astype(float).T)
     guides = np.sort(unit(queries) @ unit(bank).T * energy[40:])[:, -k:]
     expected = guides.mean(axis=1) * energy[:40]
-    np.testing.assert_allclose(op.NNGuide(k).fit(train=train).score(test), expected, rtol=1e-12)
+    guide = op.NNGuide(k).fit(train=train)
+    np.testing.assert_allclose(guide.score(test), expected, rtol=1e-12)
+    np.testing.assert_allclose(guide.score(test.take(slice(1, 2))), expected[1], rtol=1e-12)
+
+
+def test_one_query_finds_neighbours_that_float16_cannot_order():
+    rng = np.random.default_rng(0)
+    near = 1 + 0.02 * rng.normal(size=(210, 512))
+    bank = np.r_[near[10:], rng.random((2000, 512))].astype(np.float32)
+    detector = op.KNN(20).fit(train=op.Outputs(bank))
+    with torch.autocast("cpu"):
+        scores = [detector.score(op.Outputs(query[None]))[0] for query in near[:10]]
+    np.testing.assert_allclose(scores, -np.sort(cdist(unit(near[:10]), unit(bank)))[:, 19])
 
 
 def test_knn_agrees_with_faiss():
