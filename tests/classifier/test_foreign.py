@@ -1,13 +1,13 @@
-"""Keras and ONNX models, with the real libraries."""
+"""Keras models, with the real library."""
 
 import os
 
 import numpy as np
 import pytest
-import torch
 
 import oodpaper as op
-from tests.tiny_classifier import MEAN, STD, labelled_images, noise_images, tiny_model, tiny_net
+from oodpaper.classifier.foreign import as_network
+from tests.tiny_classifier import labelled_images, noise_images
 
 os.environ["KERAS_BACKEND"] = "torch"
 TRAIN, IMAGES = labelled_images(60), noise_images(7)
@@ -57,15 +57,6 @@ def test_a_keras_head_may_be_a_convolution_as_in_mobilenet():
     np.testing.assert_allclose(outputs.head.weight, head[0].get_weights()[0][0, 0].T)
 
 
-def test_an_onnx_head_may_be_a_convolution(tmp_path):
-    nn, path = torch.nn, tmp_path / "net.onnx"
-    body = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1))
-    net = nn.Sequential(body, nn.Conv2d(4, 3, 1), nn.Flatten()).eval()
-    torch.onnx.export(net, (torch.rand(2, 3, 6, 6),), path, verbose=False)
-    found, expected = (op.ReAct().fit(op.Classifier(n), TRAIN).score(IMAGES) for n in (path, net))
-    np.testing.assert_allclose(found, expected, rtol=1e-4)
-
-
 def test_a_keras_file_takes_the_input_step_and_is_known_again(tmp_path):
     net = keras_model()
     net.compile("adam", "sparse_categorical_crossentropy")
@@ -87,33 +78,128 @@ def test_a_keras_model_that_rescales_is_not_given_small_pixels_in_silence():
         op.Classifier(keras_model())
 
 
-class ChannelsLast(torch.nn.Sequential):
-    def forward(self, x):
-        return super().forward(x.permute(0, 3, 1, 2)).softmax(1)
-
-
-@pytest.mark.parametrize("is_plain", [True, False])
-def test_an_onnx_file_scores_as_its_network_does(is_plain, tmp_path):
-    """The second has its channels last, a softmax, and a fixed batch of two."""
-    net, shape = (
-        (tiny_net(), (2, 3, 6, 6)) if is_plain else (ChannelsLast(tiny_net()), (2, 6, 6, 3))
-    )
-    path, shapes = tmp_path / "net.onnx", ({0: "n"},) if is_plain else None
-    torch.onnx.export(net.eval(), (torch.rand(shape),), path, dynamic_shapes=shapes, verbose=False)
-    model = op.Classifier(path, MEAN, STD)
-    for kind in (op.MaxLogit, op.KNN, op.ReAct):
-        found, expected = (kind().fit(m, TRAIN).score(IMAGES) for m in (model, tiny_model()))
-        np.testing.assert_allclose(found, expected, rtol=1e-3)
-    op.ReAct().fit(model, TRAIN).save(tmp_path / "react")
-    np.testing.assert_allclose(op.load_detector(tmp_path / "react", path).score(IMAGES), found)
-    with pytest.raises(ValueError, match="An ONNX model has no gradient"):
-        op.ODIN(epsilon=0.01).fit(model)
-
-
-@pytest.mark.parametrize("name", ["net.onnx", "net.keras"])
+@pytest.mark.parametrize("name", ["net.onnx", "net.keras", "net.h5"])
 def test_a_missing_or_broken_file_is_named(name, tmp_path):
     with pytest.raises(FileNotFoundError, match=name):
         op.Classifier(tmp_path / name)
     (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(ValueError, match=f"{name} cannot be"):
         op.Classifier(tmp_path / name)
+
+
+def recorded(net):
+    """A classifier with the scaling that the model shows."""
+    record = as_network(net).record
+    return op.Classifier(net, record.get("mean", 0.0), record.get("std", 1.0))
+
+
+def after(first_steps, dtype="float32", last=None):
+    import keras
+    from keras import layers
+
+    keras.utils.set_random_seed(0)
+    given = keras.Input((6, 6, 3), dtype=dtype)
+    maps = layers.Conv2D(4, 3, padding="same")(first_steps(keras, given))
+    made = last(layers, maps) if last else layers.Dense(3)(layers.Flatten()(maps))
+    return keras.Model(given, made)
+
+
+def rescaled(*scalings):
+    return lambda k, x: k.Sequential([k.layers.Rescaling(*s) for s in scalings])(x)
+
+
+def normalised(mean, std):
+    return lambda k, x: k.layers.Normalization(mean=mean, variance=np.square(std))(x)
+
+
+#: A model's first steps, and the value of white that they take, if they show it.
+SCALINGS = {
+    "Rescaling": (rescaled([1 / 255]), 255),
+    "to -1 and 1": (rescaled([1 / 127.5, -1]), 255),
+    "twice, by mistake": (rescaled([1 / 255], [1 / 255]), 255),
+    "up for a base that takes bytes": (rescaled([255], [1 / 255]), 1),
+    "16 bits": (rescaled([1 / 65535]), 65535),
+    "Normalization of bytes": (normalised([124, 116, 104], [58, 57, 57]), 255),
+    "Normalization of [0, 1]": (normalised([0.49, 0.46, 0.41], [0.23, 0.22, 0.22]), 1),
+    "MobileNet's": (lambda k, x: k.applications.mobilenet_v2.preprocess_input(x), 255),
+    "ResNet's": (lambda k, x: k.applications.resnet.preprocess_input(x), 255),
+    "DenseNet's": (lambda k, x: k.applications.densenet.preprocess_input(x), 255),
+    "padded": (lambda k, x: k.layers.ZeroPadding2D(4)(k.layers.Resizing(4, 4)(x) / 255), 255),
+    "none": (lambda k, x: x, None),
+    "from -1 and 1": (rescaled([0.5, 0.5]), None),
+    "Inception's, of normalised pixels": (rescaled([0.45, -0.09]), None),
+    "after a layer": (lambda k, x: k.layers.Rescaling(1 / 255)(k.layers.Conv2D(3, 1)(x)), None),
+}
+
+
+@pytest.mark.parametrize("name", SCALINGS)
+def test_a_keras_model_that_scales_its_pixels_gets_the_range_that_it_takes(name):
+    first_steps, white = SCALINGS[name]
+    net = after(first_steps)
+    scaling = {"mean": 0, "std": 1 / white} if white else {}
+    assert as_network(net).record == {"size": (6, 6), "channels": 3} | scaling
+    expected = through([net], IMAGES / 255 * (white or 1))
+    np.testing.assert_allclose(recorded(net).outputs(IMAGES).logits, expected, 1e-3, 1e-3)
+
+
+def test_a_keras_model_of_bytes_gets_them_rounded_and_never_wrapped_around():
+    net = after(lambda k, x: k.ops.cast(x, "float32"), "uint8")
+    nearly = (IMAGES / 255 - 0.001).clip(0).astype(np.float32).transpose(0, 3, 1, 2)
+    found = recorded(net).outputs(nearly).logits
+    np.testing.assert_allclose(found, through([net], IMAGES), 1e-4, 1e-3)
+    with pytest.raises(ValueError, match="takes uint8 pixels, from 0 to 255"):
+        op.Classifier(net, 0.5, 0.005).outputs(IMAGES)
+
+
+def test_a_subclassed_keras_model_shows_its_channels_and_its_scaling():
+    import keras
+
+    class Grey(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.conv = keras.layers.Conv2D(3, 3)
+
+        def call(self, x):
+            return keras.ops.mean(self.conv(x / 255), axis=(1, 2))
+
+    (net := Grey())(np.zeros((1, 6, 6, 1), np.float32))
+    assert as_network(net).record == {"channels": 1, "mean": 0, "std": 1 / 255}
+
+
+def pooled(layers, maps):
+    return layers.GlobalAveragePooling2D()(maps)
+
+
+#: A model's last steps, and whether they show that it has no head.
+ENDINGS = {
+    "ResNet's body": (lambda L, x: pooled(L, L.ReLU()(L.Add()([x, L.Conv2D(4, 1)(x)]))), True),
+    "MobileNet's body": (lambda L, x: pooled(L, L.ReLU(6)(x)), True),
+    "EfficientNet's map": (lambda L, x: L.Activation("swish")(x), True),
+    "ConvNeXt's body": (lambda L, x: L.LayerNormalization()(pooled(L, x)), True),
+    "a hidden layer": (lambda L, x: L.Dense(4, "relu")(pooled(L, x)), True),
+    "a unit length": (lambda L, x: L.UnitNormalization()(L.Dense(4)(pooled(L, x))), True),
+    "a head": (lambda L, x: L.Dense(4)(L.Dense(4, "relu")(pooled(L, x))), False),
+    "SqueezeNet's head": (lambda L, x: pooled(L, L.Conv2D(4, 1, activation="relu")(x)), False),
+    "two heads": (lambda L, x: L.Add()([L.Dense(4)(pooled(L, x)) for _ in "ab"]), False),
+    "a softmax": (lambda L, x: L.Softmax()(L.LayerNormalization()(pooled(L, x))), False),
+}
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_a_keras_model_is_an_embedding_only_if_it_certainly_has_no_head(name):
+    import keras
+
+    last, is_embedding = ENDINGS[name]
+    net = after(lambda k, x: x, last=last)
+    for model in (net, keras.Sequential([keras.Input((6, 6, 3)), net])):
+        assert as_network(model).record.get("returns") == ("features" if is_embedding else None)
+
+
+def test_an_h5_file_is_read_unless_it_holds_only_weights(tmp_path):
+    net = keras_model(None)
+    net.save(tmp_path / "net.h5")
+    found = recorded(tmp_path / "net.h5").outputs(IMAGES).logits
+    np.testing.assert_allclose(found, through([net], IMAGES), atol=1e-5)
+    net.save_weights(tmp_path / "net.weights.h5")
+    with pytest.raises(ValueError, match="holds only weights"):
+        op.Classifier(tmp_path / "net.weights.h5")
