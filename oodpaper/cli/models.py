@@ -28,7 +28,7 @@ def load_model(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, An
         _check_no_weights(name, weights)
         check_not_a_pointer(path)
         return as_network(path), {}
-    if name.endswith(".py") or path.is_file():
+    if path.suffix in (".py", ".pt", ".pth", ".safetensors") or path.is_file():
         raise ValueError(
             f"--model {name} is a file. Name a function that builds the network, as in "
             "--model model.py:build, and pass a file of weights as --weights."

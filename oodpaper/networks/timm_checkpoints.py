@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from oodpaper.networks.timm_models import (
     timm_preprocessing,
 )
 
-_SIDES = range(1, 1025)  # px
+_MOST_SIDE = 1024  # px
 _LOADING = ("pretrained", "checkpoint_path", "cache_dir")  # a checkpoint may name no other file
 
 
@@ -29,24 +30,30 @@ def network_for(name: str, checkpoint: Checkpoint) -> nn.Module:
     body = create_model(name, False, **options | {"num_classes": 0})
     saved, own = checkpoint.state_for(body), body.state_dict()
     head, stem = (f"{first_layer(body, part)}.weight" for part in ("classifier", "first_conv"))
-    if stem in saved and stem in own and saved[stem].shape[1:2] != own[stem].shape[1:2]:
-        options["in_chans"] = 3 * saved[stem].shape[1] // own[stem].shape[1]
+    if stem in saved and stem in own and saved[stem].ndim == own[stem].ndim == 4:
+        if saved[stem].shape[1] != own[stem].shape[1]:
+            options["in_chans"] = 3 * saved[stem].shape[1] // own[stem].shape[1]
+        if saved[stem].shape[3] != own[stem].shape[3] and stem == "patch_embed.proj.weight":
+            options["patch_size"] = saved[stem].shape[3]
     options["num_classes"] = len(saved.get(head, ()))
     if body.pretrained_cfg.get("fixed_input_size") or built_sides(body):
         sides = args["input_size"][1:] if args.get("input_size") else args.get("img_size")
         is_other = any(saved[k].shape != own[k].shape for k in saved.keys() & own.keys() - {stem})
+        is_other = is_other or "patch_size" in options
         if not options.get("img_size") and (sides or is_other):
             options["img_size"] = sides or _fitting_side(name, options, saved)
     net = create_model(name, False, **options)
     net.pretrained_cfg.pop("label_names", None)
     if not args:
         usual = timm_preprocessing(net)
-        mean, std = (" ".join(f"{value:g}" for value in usual[part]) for part in ("mean", "std"))
+        typed = " ".join(
+            f"--{part} {('x' if part == 'size' else ' ').join(map(str, np.ravel(usual[part])))}"
+            for part in ("mean", "std", "size", "crop", "interpolation")
+        )
         net.pretrained_cfg["refusal"] = (
-            f"{checkpoint.name} does not record how its images were normalised. Give the --mean "
-            "and --std that it was trained with (0 and 1 for none), and its --size and --crop. If "
-            f"it was trained with timm's defaults, they are --mean {mean} --std {std}, and the "
-            "size and crop can be left out."
+            f"{checkpoint.name} does not record how its images were prepared. Give the --mean and "
+            "--std that it was trained with (0 and 1 for none), and the --size if the images were "
+            f"scaled. timm's defaults for this model are {typed}"
         )
     return net
 
@@ -88,8 +95,8 @@ def _fitting_side(name: str, options: dict[str, Any], saved: dict[str, Tensor]) 
             return -1
         return sum(own[key].numel() - saved[key].numel() for key in own.keys() & saved.keys())
 
-    index = bisect_left(_SIDES, 0, key=surplus)
-    if index == len(_SIDES) or surplus(side := _SIDES[index]):
-        return None
-    # Strides that round up fit from one pixel past a multiple, as far as the next multiple.
-    return _SIDES[bisect_left(_SIDES, 1, index, key=surplus) - 1] if side % 2 else side
+    least = bisect_left(range(_MOST_SIDE), 0, lo=1, key=surplus)
+    # A range of sides fits. People choose whole patches of 14 px, or else a round number.
+    has_14 = any(weight.shape[2:] == (14, 14) for weight in saved.values())
+    usual = [least] if has_14 else [step * ceil(least / step) for step in (32, 16, 1)]
+    return next((side for side in usual if surplus(side) == 0), None)

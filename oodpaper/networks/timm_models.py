@@ -94,14 +94,17 @@ def timm_outputs(net: Any) -> dict[str, Any]:
     if head is None:
         return {}
     config, data = net.pretrained_cfg, _timm().data
-    names = config.get("label_names")
-    is_imagenet = re.search(r"in\d+k", config.get("tag") or "")
+    names, tag = config.get("label_names"), config.get("tag") or ""
+    is_imagenet = re.search(r"in\d+k", tag)
     if not names and is_imagenet and (subset := data.infer_imagenet_subset(config)):
         names = data.ImageNetInfo(subset).label_names()
     if isinstance(names, Mapping):  # by index, which JSON has made a string
         by_index = {str(index): name for index, name in names.items()}
         names = [by_index.get(str(index)) for index in range(len(names))]
     widths = [len(weight) for weight in head.parameters() if weight.ndim > 1]
+    is_clip = tag and re.search("clip|pe_core", f"{config.get('architecture')}.{tag}")
+    if is_clip and not (is_imagenet or names) and widths[-1:] == [config.get("num_classes")]:
+        return {"returns": "features"}  # its head leads to the space that it shares with text
     fits = names and all(names) and [len(set(names)), len(names)] == widths[-1:] * 2
     return {"classes": list(map(str, names))} if fits else {}
 

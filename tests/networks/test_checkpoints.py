@@ -114,7 +114,12 @@ def test_the_moving_average_of_torchvisions_script_is_read():
         ("test_resnet", {"num_classes": 5, "in_chans": 1}),
         ("test_resnet", {"num_classes": 0}),
         ("test_vit", {"num_classes": 5, "img_size": 32}),
-        ("test_vit", {"num_classes": 0, "img_size": 48, "in_chans": 1}),
+        ("test_vit", {"num_classes": 0, "img_size": 24, "in_chans": 1, "patch_size": 4}),
+        pytest.param(
+            "swin_tiny_patch4_window7_224",
+            {"num_classes": 5, "img_size": 64},  # 52 px would take the same weights
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_timm_name_is_built_as_its_weights_were(name, options):

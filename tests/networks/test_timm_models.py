@@ -48,3 +48,9 @@ def test_classes_are_named_only_where_the_head_is_that_of_the_record():
     assert timm_outputs(pets) == {"classes": ["cat", "dog"]}
     pets.fc = nn.Identity()
     assert timm_outputs(pets) == {"returns": "features"}
+
+
+def test_clips_projection_is_an_embedding_and_a_head_on_it_is_not():
+    name = "vit_xsmall_patch16_clip_224.tinyclip_yfcc15m"
+    assert timm_outputs(outline(name)) == {"returns": "features"}
+    assert timm_outputs(outline(name, num_classes=5)) == {}
