@@ -150,7 +150,7 @@ def _running_in_a_study(frame: FrameType | None) -> _Reach | None:
 def _is_users_data(path: Path, folders: set[Path]) -> bool:
     """Not the system's, a library's, or a download in a library's cache."""
     caches = filter(None, map(os.environ.get, ["HF_HOME", "HF_HUB_CACHE", "TORCH_HOME"]))
-    others = [*caches, "/etc", "/proc", "/sys", *(Path(sys.prefix, f) for f in ("ssl", "share"))]
+    others = [*caches, "/etc", "/proc", "/sys", f"{sys.prefix}/ssl", f"{sys.prefix}/share"]
     if any(path.is_relative_to(Path(folder).resolve()) for folder in others):
         return False
     shared = {Path(path.anchor), Path(tempfile.gettempdir()).resolve()}
