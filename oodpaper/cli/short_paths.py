@@ -38,7 +38,8 @@ class ShortPaths:
                 if isinstance(word, Path):
                     paths.append(word)
                 elif isinstance(word, str):
-                    paths += map(Path, re.findall(_STARTS_A_PATH + r"""/[^,:'"\]]+""", word))
+                    found = re.findall(_STARTS_A_PATH + r"/[^,:]+", word)
+                    paths += [Path(text.rstrip("]'\"")) for text in found]
         return cls(paths)
 
     def __call__(self, text: str) -> str:

@@ -95,7 +95,9 @@ def choose(result: Comparison, caught: Caught | None, saved: Collection[str] = (
     setting = result.table.set_index("detector").get("setting", pd.Series()).to_dict().get(best)
     named = f"{best} (with {setting})" if setting else best
     if caught is None:
-        return Choice(best, f"Use {named}.", result.decision(), [])
+        mean = "mean " if len(result.ood_scores[best]) > 1 else ""
+        reason = f"It has the best {mean}AUROC, {result.overall['mean_auroc'][0]:.1%}."
+        return Choice(best, f"Use {named}.", reason, [result.decision()])
 
     share, low, high = caught.overall.loc[best]
     sets, promise = caught.by_set.loc[best], _promise(result, best)
@@ -145,7 +147,7 @@ def _on_its_rivals(result: Comparison, caught: Caught, best: str) -> list[str]:
         sentences.append(f"On these images it cannot be told apart from {listed(close)}.")
     elif behind and not level:
         second = behind[0]
-        sentences.append(f"That is clearly more than the next, {second}, at {shares[second]:.1%}.")
+        sentences.append(f"It is clearly ahead of the next, {second}, at {shares[second]:.1%}.")
     if (by_auroc := result.overall["detector"][0]) in behind:
         sentences.append(
             f"{by_auroc} has the best mean AUROC, which counts all thresholds, but at this one it "

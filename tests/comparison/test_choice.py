@@ -26,7 +26,7 @@ def test_the_choice_catches_most_though_another_has_the_better_auroc():
     share = np.mean(outside[:, 1] < np.sort(held_out[:, 1])[12])  # the 13th of 400
     text = str(choose(result, caught))
     assert text.startswith("Use d1. ") and f"catches {share:.1%} of the OOD images" in text
-    assert "clearly more than the next, d0" in text and "d0 has the best mean AUROC" in text
+    assert "clearly ahead of the next, d0" in text and "d0 has the best mean AUROC" in text
 
 
 def test_detectors_are_compared_on_the_same_redraws():
