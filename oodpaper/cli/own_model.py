@@ -98,7 +98,7 @@ def compare(options: argparse.Namespace) -> None:
         if folders.held_out:
             fitted = list(result.detectors.values())
             calibrate_together(fitted, folders.held_out, *promise)
-            scores = Scorer(model, fitted).score(folders.held_out, progress=True)
+            scores = Scorer(fitted[0].model, fitted).score(folders.held_out, progress=True)
             caught = caught_at_thresholds(result, scores)
             say(f"{caught}\n")
         choice, commands = write_results(result, caught, folders, options, output, facts, cautions)

@@ -38,8 +38,9 @@ class ShortPaths:
                 if isinstance(word, Path):
                     paths.append(word)
                 elif isinstance(word, str):
-                    found = re.findall(_STARTS_A_PATH + r"/[^,:]+", word)
-                    paths += [Path(text.rstrip("]'\"")) for text in found]
+                    for path in ("/[^,:]+", "/[^:]+"):  # a comma may end one, or be part of it
+                        found = re.findall(_STARTS_A_PATH + path, word)
+                        paths += [Path(text.rstrip("]'\"")) for text in found]
         return cls(paths)
 
     def __call__(self, text: str) -> str:

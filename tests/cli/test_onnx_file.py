@@ -38,6 +38,7 @@ def write_pictures():
     for name, picture in (pictures | {f"deep.{k}": deep for k in ("png", "tif", "pgm")}).items():
         picture.save(FOLDER / name)
     wide.quantize(8).save(FOLDER / "palette.gif", transparency=0)
+    deep.save(FOLDER / "deep-alpha.png", transparency=int(np.median(deep)), exif=exif)
     return sorted(FOLDER.iterdir())
 
 
@@ -69,5 +70,9 @@ def test_the_guides_server_gives_what_predict_gives(settings, tmp_path, monkeypa
     is_clear = abs(expected.score - detector.calibration.threshold) > rounding
     assert np.array_equal(is_ood[is_clear], expected.is_ood[is_clear]) and is_ood.any()
     assert np.array_equal(label, expected.label)
+    Image.fromarray(np.arange(4096, dtype=np.uint16).reshape(64, 64)).save("12-bit.png")
+    for read in (server["read"], detector.predict):
+        with pytest.raises(ValueError, match="16-bit picture"):
+            read("12-bit.png")
     assert server["names"][0] == ["ant", "bee", "ñu"][server["label"][0]]
     assert server["about"]["preprocessing"]["std"] == [0.2]

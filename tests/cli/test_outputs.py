@@ -1,5 +1,6 @@
 """Nothing is lost to a second command, a concurrent one or a kill."""
 
+import argparse
 import itertools
 import json
 import os
@@ -127,3 +128,10 @@ def test_replace_deletes_only_a_comparison_even_one_of_the_last_release():
 def test_short_paths(text, shown):
     typed = [Path("/srv/ann", name) for name in ("test", "a/far", "b/far", "bank.npy")]
     assert ShortPaths(typed)(text) == shown
+
+
+@pytest.mark.parametrize("folder", ["/srv/o'brien/my code", "/srv/ann,bo"])
+def test_a_path_inside_a_word_is_shortened_whatever_its_characters(folder):
+    word = f"{folder}/own.py:Near,bank='/srv/ann/bank.npy',k=3"
+    shorten = ShortPaths.typed_in(argparse.Namespace(detectors=[word]))
+    assert shorten(word) == "own.py:Near,bank='bank.npy',k=3"
