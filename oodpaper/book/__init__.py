@@ -2,8 +2,8 @@
 
 from oodpaper.book.evidence import Evidence, Inquiry
 from oodpaper.book.findings import answer, judge
-from oodpaper.book.parameters import check_parameters
 from oodpaper.book.show import remark, say, show_algorithm, show_figure, show_source, show_table
+from oodpaper.book.what_if import check_parameters
 
 __all__ = [
     "Evidence",

@@ -16,13 +16,16 @@ from bs4 import BeautifulSoup
 from filelock import FileLock
 from jupyter_book.sphinx import build_sphinx
 from nbformat import NotebookNode
+from nbformat.v4 import new_markdown_cell
 
 from oodpaper.book.executed import records_in
+from oodpaper.book.not_run import overview
 from oodpaper.book.notebooks import Notebook, execute_all, notebooks_of, save
-from oodpaper.book.pages import as_page
+from oodpaper.book.pages import as_page, outputs_of, record_of
 from oodpaper.book.parameters import understood
 
 SITE = Path("book/_build/html")
+_LOOSE_LINKS = {"suppress_warnings": ["myst.xref_missing", "ref"]}
 
 
 def build_book(root: Path, executed: Mapping[str, NotebookNode]) -> Path:
@@ -32,11 +35,16 @@ def build_book(root: Path, executed: Mapping[str, NotebookNode]) -> Path:
     with FileLock(site.parent / ".lock"), tempfile.TemporaryDirectory(dir=site.parent) as scratch:
         notebooks = notebooks_of(root)
         records = records_in({n.name: executed[n.name] for n in notebooks if not n.is_reader})
+        unfinished = overview(executed)
         for n in notebooks:
-            save(as_page(n, executed[n.name], records=records), book / f"{n.name}.ipynb")
-        new = Path(scratch) / "html"
-        if not _sphinx(book, new, warningiserror=True, keep_going=True):
+            page = as_page(n, executed[n.name], records=records)
+            page.cells[1:1] = unfinished if n is notebooks[0] else []
+            save(page, book / f"{n.name}.ipynb")
+        new, overrides = Path(scratch) / "html", _LOOSE_LINKS if unfinished else {}
+        if not _sphinx(book, new, overrides, warningiserror=True, keep_going=True):
             raise ValueError("the book has the faults listed above, and was not replaced")
+        if unfinished:  # a page that is not run lacks the tables that others link to
+            _unlink_the_absent(new)
         if site.exists():
             site.rename(new.with_name("old"))
         new.rename(site)
@@ -60,10 +68,10 @@ def build_page(root: Path, name: str, parameters: Mapping[str, Any], folder: Pat
         (source / "_toc.yml").write_text(toc)
 
         def keep(_: Notebook, executed: NotebookNode) -> None:
-            save(as_page(notebook, executed, reexecuted=True), source / output.name)
+            save(_reexecuted(notebook, executed), source / output.name)
 
         execute_all({notebook: parameters}, keep)
-        if not _sphinx(source, new, overrides={"suppress_warnings": ["myst.xref_missing", "ref"]}):
+        if not _sphinx(source, new, _LOOSE_LINKS):
             raise ValueError(f"{notebook.path.name} ran, but could not be rendered")
         _link_to_book(new / page.name, root / SITE, page.parent)
         if notebook.name != "index":  # Sphinx's redirect would replace a re-executed front page
@@ -71,6 +79,27 @@ def build_page(root: Path, name: str, parameters: Mapping[str, Any], folder: Pat
         shutil.copytree(new, page.parent, dirs_exist_ok=True)
         shutil.copy(source / output.name, output)
     return page
+
+
+def _reexecuted(notebook: Notebook, executed: NotebookNode) -> NotebookNode:
+    """The kernel's box of what changed takes the place of the page's plain list of values."""
+    page = as_page(notebook, executed, reexecuted=True)
+    for output in outputs_of(executed):
+        if record_of(output).get("kind") == "change":
+            place = next(n for n, cell in enumerate(page.cells) if "{div} changed" in cell.source)
+            page.cells[place] = new_markdown_cell(output.data["text/markdown"])
+    for cell in (cell for cell in page.cells if cell.cell_type == "code"):
+        cell.outputs = [o for o in cell.outputs if record_of(o).get("kind") != "change"]
+    return page
+
+
+def _unlink_the_absent(site: Path) -> None:
+    for page in site.rglob("*.html"):
+        if "xref myst" in (text := page.read_text(encoding="utf-8")):
+            soup = BeautifulSoup(text, "html.parser")
+            for link in soup.select("article a:has(> .xref.myst)"):
+                link.unwrap()
+            page.write_text(str(soup), encoding="utf-8")
 
 
 def _link_to_book(page: Path, site: Path, folder: Path) -> None:

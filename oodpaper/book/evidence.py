@@ -12,12 +12,11 @@ from oodpaper.book.show import say
 from oodpaper.datasets.downloads import UnavailableError
 from oodpaper.report.names import dataset_name, detector_name, network_name, our_network
 from oodpaper.report.prose import counted, listing, literal
-from oodpaper.study import PROFILES, Committed, Profile, Results, open_results
+from oodpaper.study import PROFILES, Committed, Kept, Profile, Results, Study
 from oodpaper.study.analyses import FoldMetrics
-from oodpaper.study.choosing import Question, choose_source, committed_profiles, reference_first
+from oodpaper.study.choosing import Question, Sources, committed_profiles, is_changed
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.experiments import Named
-from oodpaper.system.checks import check_choice
 
 Chapter = Callable[..., Named]  # a function of `paper` or `beyond`
 WHAT_WAS_RUN = "[What was run, and how it departs from the paper](what_was_run.ipynb)."
@@ -32,6 +31,7 @@ class Evidence:
     not_run: Sequence[str] = ()
     experiments: Named = field(default_factory=dict)
     question: Question = lambda profile: {}  # the same experiments, for any profile
+    is_changed: bool = False  # whether the reader's settings are not those of `question`
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self.by_name[name]
@@ -51,16 +51,15 @@ class Evidence:
     def beside(self) -> dict[str, pd.DataFrame]:
         """What the paper's own network has finished of the same experiments, by its label.
 
-        It is empty unless these are committed rows of a smaller network on the paper's images.
-        Whole regimes or methods may be lacking.
+        It is empty unless these are committed rows of a smaller network on the paper's images,
+        with the book's settings. Whole regimes or methods may be lacking.
         """
         larger = Committed(PROFILES["paper"])
-        if not (isinstance(self.results, Committed) and self.on_benchmarks and larger.splits()):
+        if not isinstance(self.results, Committed) or self.is_changed:
             return {}
-        experiments = self.question(larger.profile).values()
-        rows = pd.concat(
-            [pd.DataFrame(), *map(larger.finished_rows, experiments)], ignore_index=True
-        )
+        if not (self.on_benchmarks and larger.splits()):
+            return {}
+        rows = larger.finished_rows(*self.question(larger.profile).values())
         if rows.empty or self.results.profile.name == "paper":
             return {}
         alike = ["id", "regime", "method", "fraction", "detector"]
@@ -70,13 +69,37 @@ class Evidence:
     def other_networks(self) -> Iterator[pd.DataFrame]:
         """Each committed profile's finished rows for the same question, the largest first."""
         for results in committed_profiles():
-            if named := self.question(results.profile):
-                rows = pd.concat(map(results.finished_rows, named.values()), ignore_index=True)
-                yield from [] if rows.empty else [rows]
+            rows = results.finished_rows(*self.question(results.profile).values())
+            yield from [] if rows.empty else [rows]
 
     @property
     def on_benchmarks(self) -> bool:
         return self.results.profile.on_benchmarks
+
+    @property
+    def is_own(self) -> bool:
+        return isinstance(self.results, Study)
+
+    @property
+    def origin(self) -> str:
+        if isinstance(self.results, Kept):
+            return "the book's kept networks"
+        return "your own runs" if self.is_own else "the committed rows"
+
+    @property
+    def sample(self) -> str:
+        """What follows the networks' names, if the rows are not of the whole image sets."""
+        return ", on a sample of the images" * isinstance(self.results, Kept)
+
+    @property
+    def about_the_sample(self) -> str:
+        if not self.sample:
+            return ""
+        tests = [s["images"] for name, s in self.results.splits().items() if name.endswith("-test")]
+        return (
+            " The sample is the first tenth of each training class, to which the detectors are "
+            f"fitted, and up to {max(tests):,} images of each test set."
+        )
 
     @property
     def seeds(self) -> int:
@@ -98,6 +121,7 @@ class Evidence:
         text = (
             f"`{self.results.profile.name}` profile, {self.network}, {counted(self.seeds, 'seed')}"
         )
+        text += self.sample
         return text + (f"; not run: {listing(self.not_run)}" if self.not_run else "")
 
     @property
@@ -114,74 +138,63 @@ class Evidence:
 
     def show(self) -> None:
         """The note under a page's answer."""
-        origin = "the committed rows" if isinstance(self.results, Committed) else "your own runs"
-        text = f"**Scale.** “Ours” means {origin}: {self.extent}."
+        text = f"**Scale.** “Ours” means {self.origin}: {self.extent}.{self.about_the_sample}"
         if not self.on_benchmarks:
             text += " They exercise the method, and say nothing about the paper's figures."
         if any(split["source"].startswith("Stand-in") for split in self.results.splits().values()):
             text += " Some test sets are stand-ins."
-        if missing := self.results.missing:
+        ids = set(self.rows["id"])
+        paired = {ood for dataset, ood in self.results.profile.pairs if dataset in ids}
+        if missing := [name for name in self.results.missing if name in paired]:
             text += f" Pairs with {listing(map(dataset_name, missing))} are not run."
         say(f"{text} {WHAT_WAS_RUN}", "scale")
 
 
-class Inquiry:
+class Inquiry(Sources):
     """A notebook's parameters, as for `open_results`. Calling it asks for a chapter's rows.
 
+    With no `profile`, the `source` "runs" takes the first that can answer: the user's runs on real
+    images, the committed rows, or the kept networks. It trains only if new networks are asked for.
     A `profile` of committed rows is the largest to show, unless only a larger one has the rows.
-    What the profile of your own runs does not include is answered from committed rows too.
     """
 
     def __init__(self, profile: str | None, source: str, **adjustments: Any) -> None:
-        check_choice("source", source, ["runs", "committed"])
-        self.own = open_results(profile, **adjustments) if source == "runs" else None
-        self.committed, self.largest = committed_profiles(**adjustments), None
-        if not self.own:
-            check_choice("profile", profile or "paper", PROFILES)
-            if profile and not Committed(profile).splits():
-                raise NotCommittedError(f"the {profile} profile has no committed rows")
-            if not self.committed:  # this names an ID set that no profile has
-                PROFILES[profile or "paper"].adjusted(**adjustments)
-            self.largest = profile
+        super().__init__(profile, source, **adjustments)
+        self.answered: dict[tuple[Any, ...], Evidence] = {}  # by the arguments but the settings
 
     def __call__(
         self,
         chapter: Chapter,
         *names: str,
         regime: str | None = None,
-        several_seeds: bool = False,
         largest: bool = False,
         **settings: Any,
     ) -> Evidence:
         """The rows of the chapter's experiments, or of those named, in one regime or in both.
 
         Committed rows are the reference profile's if it has them. A claim asks for the `largest`
-        network instead, and a question about the spread for one with `several_seeds`.
+        network instead.
         """
-
-        def question(profile: Profile, **given: Any) -> Named:
-            named = chapter(profile, **given).items()
-            return _narrowed({n: e for n, e in named if not names or n in names}, regime=regime)
-
-        # Committed rows are chosen at the defaults, so that another setting is refused by name.
-        own = self.own if self.own and question(self.own.profile, **settings) else None
+        usual = question_of(chapter, names, regime)
+        asked = question_of(chapter, names, regime, **settings)
         try:
-            committed = self.committed if largest else reference_first(self.committed)
-            chosen = choose_source(question, own, committed, self.largest, several_seeds)
-            results, ids, methods, _ = chosen
-            named = _narrowed(question(results.profile, **settings), ids, methods)
+            results, ids, methods, _ = self.choose(asked, usual, largest)
+            named = narrowed(asked(results.profile), ids, methods)
             rows = results.rows_by_name(named)
         except NotCommittedError as error:
-            if not self.own:
+            if not self.own or asked(self.own.profile):
                 raise
-            having = listing((name for name, other in PROFILES.items() if question(other)), "or")
+            having = listing((name for name, other in PROFILES.items() if usual(other)), "or")
             raise NotCommittedError(
                 f"the {self.own.profile.name} profile has no networks for {chapter.__name__}, and "
                 f"the committed rows do not cover these values; choose the profile {having}"
             ) from error
         not_run = [f"{dataset_name(name)} as ID" for name in sorted(ids)]
         not_run += [literal(detector_name(name).replace("_", " ")) for name in sorted(methods)]
-        return Evidence(results, rows, not_run, named, question)
+        changed = is_changed(asked(results.profile), usual(results.profile))
+        evidence = Evidence(results, rows, not_run, named, usual, changed)
+        self.answered[chapter.__name__, names, regime, largest] = evidence
+        return evidence
 
     def by_profile(self, chapter: Chapter, *names: str) -> dict[str, pd.DataFrame]:
         """Whatever each profile has finished, the largest first. Its seeds may vary by ID set."""
@@ -189,17 +202,27 @@ class Inquiry:
         for name, profile in PROFILES.items():
             is_own = self.own and self.own.profile.name == name
             results = self.own if self.own and is_own else Committed(profile)
-            read = results.finished_rows if isinstance(results, Committed) else results.rows
+            named = question_of(chapter, names)(results.profile) if results.splits() else {}
             parts = []
-            for key, experiment in chapter(results.profile).items() if results.splits() else ():
+            for experiment in named.values():
                 with suppress(UnavailableError):  # public networks that could not be fetched
-                    parts += [read(experiment)] if not names or key in names else []
+                    parts.append(results.finished_rows(experiment))
             if parts := [rows for rows in parts if not rows.empty]:
                 found[name] = pd.concat(parts, ignore_index=True)
         return found
 
 
-def _narrowed(
+def question_of(
+    chapter: Chapter, names: Sequence[str], regime: str | None = None, **settings: Any
+) -> Question:
+    def question(profile: Profile) -> Named:
+        named = chapter(profile, **settings).items()
+        return narrowed({n: e for n, e in named if not names or n in names}, regime=regime)
+
+    return question
+
+
+def narrowed(
     named: Named,
     without_ids: Set[str] = frozenset(),
     without_methods: Set[str] = frozenset(),

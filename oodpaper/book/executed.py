@@ -23,6 +23,7 @@ from oodpaper.book.parameters import understood
 from oodpaper.book.show import ON_THE_BOOKS_ROWS
 from oodpaper.runner.code_keys import code_key
 from oodpaper.study import PROFILES, Model
+from oodpaper.study.choosing import SOURCES
 from oodpaper.study.profiles import as_profile
 from oodpaper.system import folders
 from oodpaper.system.checks import check_choice
@@ -112,7 +113,7 @@ def execute_book(
 
 def _folder(profile: str | None, source: str) -> Path:
     """One for each choice of parameters, so that their records never mix."""
-    check_choice("source", source, ["runs", "committed"])
+    check_choice("source", source, SOURCES)
     if profile is not None and source == "committed":
         check_choice("the profile of committed rows", profile, PROFILES)
     if profile is not None and profile not in PROFILES:
@@ -136,7 +137,7 @@ def _inputs(profile: str | None, source: str) -> str:
             m for m in (own.network, own.backbone, *own.more_networks) if isinstance(m, Model)
         ]
         state += [code_key(own), *(m.key for m in models), *(i.key for i in own.images.values())]
-    if source == "runs":  # too large to read, but never edited in place
+    if source != "committed":  # too large to read, but never edited in place
         state += [str(choose_device()), os.environ.get("OODPAPER_FLOAT32")]
         for path in _files(folders.default_runs_folder()) + _files(folders.default_data_folder()):
             with suppress(FileNotFoundError):  # a training that is under way renames its files

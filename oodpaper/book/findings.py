@@ -43,7 +43,7 @@ def judge(
     else:
         verdict, networks = _verdict(claim, evidence), evidence.rows["network"].unique()
         times = "once" if evidence.seeds == 1 else f"{evidence.seeds} times"
-        basis = f"{literal(listing(map(network_name, networks)))}, trained {times}"
+        basis = f"{literal(listing(map(network_name, networks)))}, trained {times}{evidence.sample}"
     lenders = listing(map(network_name, verdict.lenders))
     loan = f"We estimate the noise from repeated trainings of {lenders}." if verdict.lenders else ""
     paper, ours = (cleandoc(text).replace("\n", " ") for text in (paper, ours))

@@ -1,6 +1,7 @@
 """Executing notebooks with papermill, side by side, in this interpreter."""
 
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -17,6 +18,7 @@ from nbformat import NotebookNode
 from sphinx_external_toc.parsing import parse_toc_yaml
 
 from oodpaper.book.kernels import Kernel
+from oodpaper.book.not_run import stopped
 from oodpaper.book.parameters import Parameter, declared_in, understood
 from oodpaper.runner.pool import usable_cores
 from oodpaper.system.storage import write_bytes
@@ -61,19 +63,26 @@ class Notebook:
         return any("reads-pages" in tags(cell) for cell in self.read().cells)
 
     def execute(self, parameters: Mapping[str, Any]) -> NotebookNode:
-        """Progress goes to our standard error. Nothing is written: a failure leaves no output."""
+        """Progress goes to our standard error. A failure leaves no output."""
+        with tempfile.TemporaryDirectory() as scratch:
+            return self._execute(parameters, Path(scratch) / "output.ipynb")
+
+    def _execute(self, parameters: Mapping[str, Any], output: Path) -> NotebookNode:
         try:
             return papermill.execute_notebook(
                 self.read(),
-                None,
+                output,
                 understood(parameters, self.parameters),
                 progress_bar=False,
+                request_save_on_cell_execute=False,
                 stderr_file=sys.stderr,
                 start_timeout=300,
                 kernel_manager_class=Kernel,
                 extra_arguments=["--log-level=CRITICAL"],  # a normal shutdown can log an error
             )
         except papermill.PapermillExecutionError as error:
+            if error.ename == "NotRunError":
+                return stopped(nbformat.read(output, as_version=4))
             cause = error.evalue
             if error.ename not in _USERS_ERRORS:
                 cause = "\n".join(["", *error.traceback])

@@ -60,8 +60,8 @@ def understood(
     return {name: _value(name, value, declared[name].default) for name, value in given.items()}
 
 
-def check_parameters(namespace: dict[str, Any]) -> None:
-    """Check what papermill has injected. Call it with `globals()`, after the parameters cell.
+def check_injected(namespace: dict[str, Any]) -> None:
+    """Check what papermill has injected into a notebook's globals.
 
     Papermill only warns of an unknown name, and passes `-p seeds [0,1]` on as a string.
     """
@@ -70,7 +70,7 @@ def check_parameters(namespace: dict[str, Any]) -> None:
         if cell.startswith(_INJECTED):
             names = re.findall(r"^(\w+) = ", cell, re.MULTILINE)
             namespace.update(understood({n: namespace[n] for n in names}, declared_in(before)))
-            return
+            break
 
 
 def _value(name: str, given: Any, default: Any) -> Any:

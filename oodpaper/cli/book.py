@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from oodpaper.study import PROFILES, open_results
+from oodpaper.study.choosing import SOURCES
 from oodpaper.study.profiles import ADJUSTABLE, adjusted_by_name, as_profile
 from oodpaper.system.checks import check_count
 from oodpaper.system.folders import project_root
@@ -24,8 +25,9 @@ def add_commands(add: Callable) -> None:
     option("--params", default="", help=f"for every page, such as {PARAMS_EXAMPLE}")
     option(
         "--source",
-        choices=["committed", "runs"],
-        help="of the rows; default: committed, unless the profile is yours or there are --params",
+        choices=SOURCES,
+        help="of the rows; finished takes your runs as they are, and trains nothing; default: "
+        "committed, unless the profile is yours or there are --params",
     )
     option("--only", nargs="+", default=[], metavar="NAME", help="keep other notebooks' output")
     option("--workers", type=int, help="notebooks side by side; default: one per core")
@@ -35,7 +37,7 @@ def add_commands(add: Callable) -> None:
     option("name", help="a file of notebooks/, such as low_data")
     option("assignments", nargs="*", metavar="name=value", help="such as seeds=[0,1]")
     option("--params", default="", help='the same in one string: "fraction=0.05 seeds=[0,1]"')
-    option("--profile", help=f"{PROFILE_NAMES}; default: paper on a CUDA GPU, else demo")
+    option("--profile", help=f"{PROFILE_NAMES}, to train; default: what is stored, if it can")
     option("--output", type=Path, metavar="FOLDER", help="default: reexecuted/")
 
     option = parsers["headline"].add_argument
@@ -58,7 +60,7 @@ def book(options: argparse.Namespace) -> None:
     source = options.source or ("runs" if is_own else "committed")
     if is_own and source == "committed":
         raise ValueError("your own profile or --params needs --source runs")
-    if adjustments:  # in the profile, they reach every page
+    if source != "committed":  # in the profile, the adjustments reach every page
         profile = adjusted_by_name(profile or open_results().profile.name, adjustments)
     origin = "the committed rows" if source == "committed" else "your runs"
     print(f"Executing what is out of date, on {origin}, {workers} at a time.", flush=True)
@@ -84,7 +86,7 @@ def book_parameters(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def notebook(options: argparse.Namespace) -> None:
-    """Execute one notebook with other parameters, on your own runs."""
+    """Execute one notebook with other parameters, and show what they change."""
     with _book_extra():
         from oodpaper.book.build import build_page
         from oodpaper.book.notebooks import Notebook

@@ -1,11 +1,11 @@
 """The study's subcommands: `plan`, `run`, `table`, `export`, `keep` and `data`."""
 
 import argparse
+import math
 from collections.abc import Callable
 from pathlib import Path
 
-import pandas as pd
-
+from oodpaper.cli.book_time import time_for_book
 from oodpaper.cli.study_options import (
     NO_CLUSTER,
     SEVERAL,
@@ -14,14 +14,13 @@ from oodpaper.cli.study_options import (
     all_experiments,
     chosen_experiments,
     chosen_profile,
+    chosen_stages,
     chosen_study,
-    uncommitted,
-    wanted_before_fetching,
 )
-from oodpaper.datasets.catalogue import needs_download
 from oodpaper.report import tables
 from oodpaper.report.prose import counted, listing
 from oodpaper.report.standings import best_settings, near_and_far
+from oodpaper.runner.budget import Budget
 from oodpaper.runner.plan import duration
 from oodpaper.runner.pool import Pool
 from oodpaper.study import beyond, paper
@@ -29,10 +28,10 @@ from oodpaper.study.committed import Committed
 from oodpaper.study.experiments import Results, measurements_of
 from oodpaper.study.export import export, write_csv
 from oodpaper.study.keeping import keep
-from oodpaper.study.kept import Kept, folder_of
+from oodpaper.study.kept import Kept, kept_path
 from oodpaper.study.profiles import PROFILES, REGIMES
 from oodpaper.study.study import Study
-from oodpaper.system.checks import check_choice
+from oodpaper.system.checks import check_choice, check_number
 from oodpaper.system.devices import describe_device
 from oodpaper.system.folders import check_writable, default_results_folder, kept_folder
 from oodpaper.system.storage import write_bytes
@@ -73,6 +72,9 @@ def add_commands(add: Callable) -> None:
         parsers[name].add_argument(
             "--kept", action="store_true", help="the networks in book/kept, with no training"
         )
+    option = parsers["run"].add_argument
+    option("--hours", type=float, help="stop within this time; the next call carries on")
+    option("--leave-time-for-book", action="store_true", help="out of --hours, as `make all` does")
     add_cluster_options(parsers["run"])
     add_cluster_options(parsers["table"])
     option = parsers["table"].add_argument
@@ -83,7 +85,7 @@ def add_commands(add: Callable) -> None:
         "--each-pair", action="store_true", help="a line for each OOD set, in place of the means"
     )
     option("--output", type=Path, metavar="FILE", help="a .tex file, or a .csv file of the rows")
-    parsers["plan"].add_argument("--list", action="store_true", help="show every network")
+    parsers["plan"].add_argument("--list", action="store_true", help="show every job, in order")
     parsers["export"].add_argument(
         "--replace",
         action="store_true",
@@ -96,34 +98,34 @@ def plan(options: argparse.Namespace) -> None:
     study = chosen_study(options, offline=options.kept)  # which needs the images at once
     _check_devices(study, options)
     _introduce(study, options)
-    found = study.plan(wanted_before_fetching(study, options))
+    found = study.plan(*chosen_stages(study, options))
     if options.list:
         for job in found.done:
             print(f"  {job.name:<52} done")
         for planned in found.left:
-            stage = "score" if planned.job.run.is_trained else "train and score"
+            stage = "score" if planned.follows or planned.job.run.is_trained else "train and score"
             print(f"  {planned.job.name:<52} {stage}, {duration(planned.seconds)}")
     print(study.executor.summary(found))
 
 
 def run(options: argparse.Namespace) -> None:
-    """Fetch the data, then train and score whatever is missing."""
+    """Fetch the data, then train and score whatever is missing, the most valuable first."""
+    budget = _budget(options)
     study = chosen_study(options)
     _check_devices(study, options)
     check_writable(study.runs)
     _introduce(study, options)
-    wanted = wanted_before_fetching(study, options)
-    splits = {s for m in wanted for s in [(m.recipe.dataset, "train"), (m.ood, "test")]}
-    splits -= study.own_files.keys()
-    absent = sorted({name for name, split in splits if needs_download(study.data, name, split)})
-    if absent and study.download:  # the estimate comes before a download that can take an hour
-        print(study.executor.summary(study.plan(wanted)))
-        print(f"First, these are downloaded to {study.data}: {', '.join(absent)}.", flush=True)
-    measurements = uncommitted(
-        study.prepare(measurements_of(chosen_experiments(study, options))), study, options
-    )
-    study.perform(measurements)
-    print(study.executor.summary(study.plan(measurements)))
+    study.announce_downloads(*chosen_stages(study, options))
+    stages = chosen_stages(study, options, fetching=True)
+    study.perform(*stages, budget=budget)
+    rest = study.plan(*stages)
+    print(study.executor.summary(rest))
+    if rest.left:
+        first = rest.left[0]
+        needs = f": {first.job.name} is next, and needs about "
+        needs += duration(budget.corrected(first.seconds))
+        is_here = isinstance(study.executor, Pool)  # a cluster's speed is not known
+        print(f"The rest did not fit in the time{needs * is_here}. Run this again to carry on.")
 
 
 def table(options: argparse.Namespace) -> None:
@@ -141,7 +143,7 @@ def table(options: argparse.Namespace) -> None:
     profile, (metric, best) = results.profile, _METRICS[options.metric]
     is_kept = options.kept or options.sample
     among = beyond.later_and_own if is_kept else paper.own_study
-    measured = results.rows(*chosen_experiments(results, options, among))
+    measured = results.rows(*chosen_experiments(results, options, among).values())
     rows = best_settings(measured).drop(columns="data")
     rows = rows if options.each_pair else near_and_far(rows, profile.near_pairs)
     networks = (
@@ -182,7 +184,7 @@ def export_rows(options: argparse.Namespace) -> None:
     study = chosen_study(options, offline=True)
     if study.profile.name not in PROFILES:
         raise ValueError("only the book's profiles have committed rows; use `oodpaper table`")
-    measurements = study.prepare(measurements_of(chosen_experiments(study, options)))
+    measurements = study.prepare(measurements_of(chosen_experiments(study, options).values()))
     target = Committed(PROFILES[study.profile.name], options.results or default_results_folder())
     outcome = export(study, measurements, target, options.replace, _write_summaries)
     print(
@@ -204,13 +206,13 @@ def keep_networks(options: argparse.Namespace) -> None:
         raise ValueError("only the networks of the book's profiles can be kept")
     committed = Committed(PROFILES[study.profile.name], options.results)
     for recipe in study.profile.classifiers():
-        if folder_of(recipe, kept_folder()).exists():
+        if kept_path(recipe, kept_folder()).exists():
             print(f"{recipe.name} is kept already.")
         elif not study.run_of(recipe).is_trained:
             print(f"{recipe.name} is not trained here.")
         else:
             keep(study, recipe, kept_folder(), committed)
-            print(f"{recipe.name} is now kept in {folder_of(recipe, kept_folder())}.")
+            print(f"{recipe.name} is now kept in {kept_path(recipe, kept_folder())}.")
 
 
 def data(options: argparse.Namespace) -> None:
@@ -220,6 +222,23 @@ def data(options: argparse.Namespace) -> None:
         print(f"{name:<20}{split['images']:>7,} images  {split['source']}")
     for recipe in filter(study.fetch, study.profile.public_networks()):
         print(f"{recipe.network.name} on {recipe.dataset}: a public checkpoint")
+
+
+def _budget(options: argparse.Namespace) -> Budget:
+    if options.hours is None:
+        return Budget()
+    check_number("the number of hours", options.hours)
+    seconds = 3600 * options.hours
+    if not options.leave_time_for_book:
+        return Budget(seconds)
+    for_book = time_for_book(seconds)
+    if for_book >= seconds:
+        raise ValueError(
+            f"building the book takes up to {duration(for_book)} here, which leaves no time to "
+            f"train; allow {math.ceil(150 * for_book / 3600) / 100:g} hours or more"
+        )
+    print(f"Of the time allowed, {duration(for_book)} are left for building the book.")
+    return Budget(seconds - for_book)
 
 
 def _check_devices(study: Study, options: argparse.Namespace) -> None:
@@ -244,9 +263,8 @@ def _write_summaries(committed: Committed) -> None:
     experiments = all_experiments(committed.profile)
     for name, parts in SUMMARIES.items():
         path = committed.folder / f"{name}.csv"
-        finished = [committed.finished_rows(experiments[p]) for p in parts if p in experiments]
-        if all(rows.empty for rows in finished):
+        rows = committed.finished_rows(*(experiments[p] for p in parts if p in experiments))
+        if rows.empty:
             path.unlink(missing_ok=True)  # --replace may have dropped its rows
         else:
-            rows = pd.concat(finished)
             write_csv(path, best_settings(rows) if name == "results" else rows)

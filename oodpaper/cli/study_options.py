@@ -9,13 +9,15 @@ from oodpaper.cli.book import PARAMS_EXAMPLE, PROFILE_NAMES, book_parameters
 from oodpaper.cli.detector_names import detectors_from
 from oodpaper.datasets.catalogue import needs_download
 from oodpaper.runner.pool import Pool
+from oodpaper.runner.recipes import Recipe
 from oodpaper.runner.slurm import Slurm
 from oodpaper.study import beyond, paper
 from oodpaper.study.choosing import Question, with_precision
 from oodpaper.study.committed import Committed
-from oodpaper.study.experiments import Experiment, Measurement, Results, by_recipe, measurements_of
+from oodpaper.study.experiments import Experiment, Measurement, Named, Results, measurements_of
 from oodpaper.study.kept import Kept
 from oodpaper.study.profiles import ADJUSTABLE, REGIMES, Profile, choose_profile
+from oodpaper.study.stages import Stages, in_order_of_value
 from oodpaper.study.study import Executor, Study
 from oodpaper.system.checks import check_choice
 
@@ -96,16 +98,16 @@ def chosen_study(options: argparse.Namespace, offline: bool = False) -> Study:
 
 def chosen_experiments(
     results: Results, options: argparse.Namespace, among: Question | None = None
-) -> list[Experiment]:
+) -> Named:
     known = (among or all_experiments)(results.profile)
     for name in options.experiments or []:
         check_choice("each of --experiments", name, known)
     kept = Kept(results.profile).networks if options.kept or options.sample else None
-    chosen = []
+    chosen = {}
     for name in options.experiments or known:
         networks = [r for r in known[name].networks if r.regime in (options.regimes or REGIMES)]
         if networks := [r for r in networks if kept is None or r in kept]:
-            chosen.append(replace(known[name], networks=networks))
+            chosen[name] = replace(known[name], networks=networks)
     if not chosen:
         regimes = " or ".join(options.regimes or REGIMES)
         raise ValueError(
@@ -114,27 +116,33 @@ def chosen_experiments(
     return chosen
 
 
-def wanted_before_fetching(study: Study, options: argparse.Namespace) -> list[Measurement]:
-    """Before any image is fetched. Offline, `run` would leave out the OOD sets that are absent."""
-    wanted = measurements_of(chosen_experiments(study, options))
+def chosen_stages(study: Study, options: argparse.Namespace, fetching: bool = False) -> Stages:
+    """In order of value, without what cannot be had. Only `fetching` downloads anything."""
+    named = chosen_experiments(study, options)
+    stages = in_order_of_value(study.profile, named, isinstance(study.executor, Slurm))
+    wanted = [m for stage in stages for m in stage]
+    wanted = study.prepare(wanted) if fetching else _on_disk_if_offline(wanted, study)
+    possible = set(wanted)
+    if options.skip_committed:
+        oods = {m.ood for m in wanted}
+        every = [m for m in measurements_of(named.values()) if m.ood in oods]
+        lacking = _uncommitted(every, study, options)
+        possible = {m for m in wanted if m.recipe in lacking}
+    return [own for stage in stages if (own := [m for m in stage if m in possible])]
+
+
+def _on_disk_if_offline(wanted: list[Measurement], study: Study) -> list[Measurement]:
     if not study.download:
         names = {m.ood for m in wanted if (m.ood, "test") not in study.own_files}
         absent = {name for name in names if needs_download(study.data, name, "test")}
         wanted = [m for m in wanted if m.ood not in absent] or wanted
-    return uncommitted(wanted, study, options)
+    return wanted
 
 
-def uncommitted(
-    measurements: list[Measurement], study: Study, options: argparse.Namespace
-) -> list[Measurement]:
+def _uncommitted(
+    wanted: list[Measurement], study: Study, options: argparse.Namespace
+) -> set[Recipe]:
     """A network that lacks one row is redone whole, so that its rows share one set of weights."""
-    if not options.skip_committed:
-        return measurements
     committed = Committed(study.profile, options.results)
     never_measured = committed.missing if options.no_download and committed.splits() else []
-    return [
-        measurement
-        for wanted in by_recipe(measurements).values()
-        if not all(committed.holds(m) or m.ood in never_measured for m in wanted)
-        for measurement in wanted
-    ]
+    return {m.recipe for m in wanted if not (committed.holds(m) or m.ood in never_measured)}

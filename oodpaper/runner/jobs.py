@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -68,7 +68,7 @@ class Job:
             pieces.append(Work(passes=passes * images, compared=compared * images))
         return total(*pieces)
 
-    def perform(self, device: torch.device, wait: bool = True) -> Iterator[Work]:
+    def perform(self, device: torch.device, wait: bool = True) -> Generator[Work, None, None]:
         """Do what is left, yielding each piece of work once it is done.
 
         One process works on a run at a time. Without `wait`, others get `filelock.Timeout`.

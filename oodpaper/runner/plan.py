@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import torch
 
 from oodpaper.runner.jobs import Job
+from oodpaper.runner.recipes import Recipe
+from oodpaper.runner.runs import Run
 from oodpaper.runner.timing import speed_of
 from oodpaper.runner.work import Speed, Work, total
 from oodpaper.system.devices import tried
@@ -18,6 +20,7 @@ class Planned:
     job: Job
     work: Work
     speed: Speed
+    follows: bool = False  # an earlier job trains its network
 
     @property
     def seconds(self) -> float:
@@ -26,39 +29,60 @@ class Planned:
 
 @dataclass(frozen=True)
 class Plan:
-    done: list[Job]
-    left: list[Planned]  # longest first, so that no worker starts a long job at the end
+    done: list[Job]  # one for each network that has nothing left
+    left: list[Planned]
 
     @staticmethod
-    def of(jobs: Sequence[Job], device: torch.device) -> "Plan":
-        done, left = [], []
+    def of(stages: Sequence[Sequence[Job]], device: torch.device) -> "Plan":
+        """Stage by stage, the longest first within each. A network may have a job in several."""
+        done: dict[Recipe, Job] = {}
+        left: list[Planned] = []
+        begun: set[Recipe] = set()
         counted: set[Hashable] = set()  # the passes that give logits and features may be shared
-        for job in jobs:
-            if job.is_done:
-                done.append(job)
-            else:
-                source, work = job.source, job.work_left()
+        for jobs in stages:
+            stage = []
+            for job in jobs:
+                if job.is_done:
+                    done[job.run.recipe] = job
+                    continue
+                source, work, follows = job.source, job.work_left(), job.run.recipe in begun
+                begun.add(job.run.recipe)
+                if follows:
+                    work = work._replace(trained=0, pairs=0)
                 for dataset in [None, *job.datasets]:
                     if (key := source.passes_key(dataset)) not in counted:
                         counted.add(key)
                         work = total(work, Work(passes=source.passes_left(dataset)))
                 with blaming(job.name) if job.has_own_code else nullcontext():
-                    left.append(Planned(job, work, speed_of(source, tried(device))))
-        return Plan(done, sorted(left, key=lambda planned: -planned.seconds))
+                    stage.append(Planned(job, work, speed_of(source, tried(device)), follows))
+            left += sorted(stage, key=lambda planned: -planned.seconds)
+        return Plan([job for recipe, job in done.items() if recipe not in begun], left)
 
     @property
     def seconds(self) -> float:
         """Of one worker."""
         return sum(planned.seconds for planned in self.left)
 
+    @property
+    def unfinished(self) -> dict[Run, float]:
+        """The seconds that each network still needs, in the order in which they start."""
+        found: dict[Run, float] = {}
+        for planned in self.left:
+            found[planned.job.run] = found.get(planned.job.run, 0) + planned.seconds
+        return found
+
+    @property
+    def to_train(self) -> list[str]:
+        return [run.recipe.name for run in self.unfinished if not run.is_trained]
+
     def summary(self, side_by_side: int) -> str:
         if not self.left:
             return f"Networks: {len(self.done)} trained and scored, none left."
-        to_train = sum(not planned.job.run.is_trained for planned in self.left)
-        seconds = max(self.seconds / side_by_side, self.left[0].seconds)
+        unfinished, to_train = self.unfinished, len(self.to_train)
+        seconds = max(self.seconds / side_by_side, *unfinished.values())
         return (
             f"Networks: {len(self.done)} done, {to_train} to train and score, "
-            f"{len(self.left) - to_train} to score only. Estimated time: {duration(seconds)}."
+            f"{len(unfinished) - to_train} to score only. Estimated time: {duration(seconds)}."
         )
 
 

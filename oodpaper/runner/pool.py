@@ -6,30 +6,21 @@ number of workers.
 
 import gc
 import os
-import re
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 import torch
-from filelock import Timeout
 
-from oodpaper.runner.jobs import Job
-from oodpaper.runner.plan import Plan, Planned
-from oodpaper.runner.work import Work
-from oodpaper.runner.worker import WorkerProcess, explain
+from oodpaper.runner.budget import Budget
+from oodpaper.runner.job_queue import Failures, JobQueue, Progress
+from oodpaper.runner.plan import Plan
+from oodpaper.runner.worker import WorkerProcess
 from oodpaper.system import nvidia
 from oodpaper.system.checks import check_count
 from oodpaper.system.devices import check_no_gpu_is_missed, choose_devices, thread_limit, tried
 
-Progress = Callable[[float], object]  # takes the estimated seconds of work just done
-Failures = dict[str, str]  # the cause, by network
-
 _ROOM_FOR_TWO = 10e9  # bytes on a GPU, which leaves out the cards of 8 GB
-_OUT_OF_MEMORY = re.compile("out of memory|ALLOC(ATION)?_FAILED")  # the last from cuBLAS and cuDNN
 _WORTH_A_PROCESS = 20.0  # seconds of work; a worker needs several to import torch
 
 
@@ -92,11 +83,12 @@ class Pool:
         )
         return plan.summary(side_by_side)
 
-    def perform(self, plan: Plan, progress: Progress) -> Failures:
-        queue = _Queue(plan.left, progress)
-        slots = self.slots[: len(plan.left)]
+    def perform(self, plan: Plan, progress: Progress, budget: Budget | None = None) -> Failures:
+        queue = JobQueue(plan.left, progress, budget or Budget())
+        slots = self.slots[: len(plan.unfinished)]
         # A CUDA error lasts as long as its process, so several jobs on a GPU need a worker.
         is_serial = len(slots) == 1 and (slots[0].type == "cpu" or len(plan.left) == 1)
+        is_serial &= not queue.budget.is_limited  # only a worker can be stopped within an epoch
         if is_serial or (self._asked_workers is None and plan.seconds < _WORTH_A_PROCESS):
             _serve_here(queue, slots[0])
             return queue.failures
@@ -104,68 +96,33 @@ class Pool:
             gc.collect()
             torch.cuda.empty_cache()
         _serve(queue, slots)
-        if queue.waiting:  # every worker ran out of memory beside another
+        if queue.next_job():  # every worker ran out of memory beside another
             _serve(queue, list(dict.fromkeys(slots)))
         return queue.failures
 
 
-def _serve(queue: "_Queue", slots: list[torch.device]) -> None:
+def _serve(queue: JobQueue, slots: list[torch.device]) -> None:
     # Planning has claimed the first card. If that admits no other process, this one works on it.
     works_here = _is_exclusive(slots[0]) and slots.count(slots[0]) == 1
     with ThreadPoolExecutor(len(slots)) as threads, ExitStack() as cleanup:
         workers = [cleanup.enter_context(WorkerProcess(device)) for device in slots[works_here:]]
         cleanup.push(queue.abandon)  # on Ctrl-C, before the workers are stopped
         shared = [w.device.type != "cpu" and slots.count(w.device) > 1 for w in workers]
-        served = threads.map(queue.serve, [w.perform for w in workers], shared)
+        served = [
+            threads.submit(queue.serve, worker.perform, is_shared)
+            for worker, is_shared in zip(workers, shared, strict=True)
+        ]
         if works_here:
             _serve_here(queue, slots[0])
-        list(served)
+        while queue.budget.left and wait(served, min(queue.budget.left, 3600)).not_done:
+            pass
+    for each in served:
+        each.result()
 
 
-def _serve_here(queue: "_Queue", device: torch.device) -> None:
+def _serve_here(queue: JobQueue, device: torch.device) -> None:
     with thread_limit(1):
-        queue.serve(lambda job, wait: job.perform(device, wait))
-
-
-class _Queue:
-    """Hands each job to the first free worker."""
-
-    def __init__(self, jobs: Sequence[Planned], progress: Progress) -> None:
-        self.waiting = deque((planned, False, planned.seconds) for planned in jobs)
-        self.progress = progress
-        self.failures: Failures = {}
-        self.lock = threading.Lock()
-
-    def serve(self, perform: Callable[[Job, bool], Iterator[Work]], shared: bool = False) -> None:
-        """A worker that runs out of memory on a `shared` GPU gives its job back, and retires."""
-        while True:
-            with self.lock:
-                if not self.waiting:
-                    return
-                planned, wait, unreported = self.waiting.popleft()
-            try:
-                for work in perform(planned.job, wait):
-                    seconds = min(unreported, planned.speed.seconds(work))
-                    unreported -= seconds
-                    self._report(seconds)
-            except Timeout:  # another command has this network: do the rest, then wait for it
-                self.waiting.append((planned, True, unreported))
-                continue
-            except Exception as error:
-                if shared and _OUT_OF_MEMORY.search(str(error)):
-                    self.waiting.append((planned, wait, unreported))
-                    return
-                self.failures[planned.job.name] = explain(error)
-            self._report(unreported)
-
-    def abandon(self, error: type[BaseException] | None, *details: object) -> None:
-        if error:
-            with self.lock:
-                self.waiting.clear()
-
-    def _report(self, seconds: float) -> None:
-        with self.lock:
-            self.progress(seconds)
+        queue.serve(lambda job, waits: job.perform(device, waits))
 
 
 def _default_workers(device: torch.device) -> int:

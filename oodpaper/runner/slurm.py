@@ -18,9 +18,10 @@ from typing import Any
 
 import torch
 
+from oodpaper.runner.budget import Budget
+from oodpaper.runner.job_queue import Failures, Progress
 from oodpaper.runner.jobs import Job
 from oodpaper.runner.plan import Plan
-from oodpaper.runner.pool import Failures, Progress
 from oodpaper.runner.worker import explain
 from oodpaper.system.checks import check_choice, check_count
 from oodpaper.system.devices import choose_device, tried
@@ -102,24 +103,26 @@ class Slurm:
             "The time depends on its queue and nodes."
         )
 
-    def perform(self, plan: Plan, progress: Progress) -> Failures:
-        name = f"oodpaper-{uuid.uuid4().hex[:8]}"
+    def perform(self, plan: Plan, progress: Progress, budget: Budget | None = None) -> Failures:
+        """The cluster decides when a task starts, so a budget only cancels what is then left."""
+        name, budget = f"oodpaper-{uuid.uuid4().hex[:8]}", budget or Budget()
         jobs = [planned.job for planned in plan.left]
         logs = jobs[0].run.runs_folder / "slurm" / name
         failures: Failures = {}
         try:
             if len(jobs) > 1:
-                self._try_a_node(jobs[0], name, logs)
+                self._try_a_node(jobs[0], name, logs, budget)
             tasks = self._submit(_Task(self.device), jobs, self.minutes, name, logs)
             print(f"Submitted as {name}. Its logs are in {logs}.", file=sys.stderr)
             planned_for = dict(zip(tasks, plan.left, strict=True))
-            for task in _as_they_end(tasks, name):
+            for task in _as_they_end(tasks, name, budget):
                 if cause := _failure(task):
                     failures[planned_for[task].job.name] = cause
                 progress(planned_for[task].seconds)
-        except BaseException:  # Ctrl-C too
+        except BaseException as error:  # Ctrl-C too
             subprocess.run(["scancel", f"--name={name}"], check=False)
-            raise
+            if not isinstance(error, _OutOfTimeError):
+                raise
         return failures
 
     @property
@@ -130,12 +133,12 @@ class Slurm:
         defaults |= {"gres": "gpu:1"} if self.device == "cuda" else {}
         return {k: v for k, v in defaults.items() if not given.keys() & _RIVALS[k]} | given
 
-    def _try_a_node(self, job: Job, name: str, logs: Path) -> None:
+    def _try_a_node(self, job: Job, name: str, logs: Path, budget: Budget) -> None:
         """What would fail every task then fails only one."""
         minutes = min(self.minutes, _PROBE_MINUTES)
         tasks = self._submit(partial(_probe, self.device), [job], minutes, name, logs)
         print(f"Waiting for a short probe job, {tasks[0].job_id}, to try a node.", file=sys.stderr)
-        if cause := _failure(next(_as_they_end(tasks, name))):
+        if cause := _failure(next(_as_they_end(tasks, name, budget))):
             raise ValueError(f"the probe job failed, so no network was submitted: {cause}")
 
     def _submit(
@@ -199,9 +202,15 @@ class _Task:
         return submitit.helpers.DelayedSubmission(self, job)
 
 
-def _as_they_end(tasks: Sequence[Any], name: str) -> Iterator[Any]:
+class _OutOfTimeError(Exception):
+    """The budget has run out."""
+
+
+def _as_they_end(tasks: Sequence[Any], name: str, budget: Budget) -> Iterator[Any]:
     while tasks:
-        time.sleep(_POLL_SECONDS)
+        if not budget.left:
+            raise _OutOfTimeError
+        time.sleep(min(_POLL_SECONDS, budget.left))
         if (queued := _in_queue(name)) is not None:
             ended = [task for task in tasks if task.job_id not in queued]
             for _ in range(_LATE_SECONDS):

@@ -1,5 +1,6 @@
 """Timing a few steps on noise, as one worker would take them. Results are seconds per unit."""
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,6 +26,8 @@ from oodpaper.training.loop import Classification, Schedule, Task, make_optimise
 
 Shape = tuple[int, ...]  # an image's height and width
 _SECONDS = 0.25  # that each thing is timed for
+# Of the committed `deep` runs of seed 0: checkpoints, waiting, and the machine's other work.
+WALL_PER_CPU_SECOND = 1.11
 _CPU = torch.device("cpu")
 
 
@@ -107,4 +110,5 @@ def _time_of(action: Callable[[], object], device: torch.device = _CPU) -> float
         start = clock()
         action()
         times.append(clock() - start)
-    return min(times)  # whatever disturbs a call makes it slower
+    # A long run has its slow steps too, so the best time would be too low.
+    return statistics.mean(times[1:]) * (WALL_PER_CPU_SECOND if device.type == "cpu" else 1)

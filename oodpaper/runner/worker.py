@@ -10,7 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, Any, Self
@@ -44,7 +44,7 @@ class WorkerProcess:
         self.closed = False
         self.lock = threading.Lock()
 
-    def perform(self, job: Job, wait: bool) -> Iterator[Work]:
+    def perform(self, job: Job, wait: bool) -> Generator[Work, None, None]:
         """`job.perform`, in the other process."""
         request = pickle.dumps((job, self.device, wait))  # bytes, which the worker can always read
         process = self._running()
@@ -53,6 +53,9 @@ class WorkerProcess:
             _send(process.stdin, request)
             while isinstance(message := pickle.load(process.stdout), Work):
                 yield message
+        except GeneratorExit:  # the caller has given the job up
+            self._stop(process)
+            raise
         except (EOFError, OSError, pickle.UnpicklingError):
             status = self._stop(process)
             guess = " (out of memory?)" if status == -signal.SIGKILL else ""

@@ -17,7 +17,7 @@ import pandas as pd
 from oodpaper.runner import scores
 from oodpaper.runner.recipes import Recipe
 from oodpaper.runner.runs import RUN_FORMAT
-from oodpaper.study.experiments import Answers, Experiment, Measurement, Results, Row, tidy
+from oodpaper.study.experiments import Answers, Measurement, Results, Row
 from oodpaper.study.profiles import Profile, as_profile
 from oodpaper.system.folders import default_results_folder
 from oodpaper.system.storage import DamagedFileError, read_versioned_json
@@ -54,7 +54,7 @@ class Committed(Results):
         self._tables: dict[tuple[str, str], Table] = {}
 
     def answers(self, wanted: Sequence[Measurement]) -> Answers:
-        if not (wanted := self._measurable(wanted)):
+        if not (wanted := self.measurable(wanted)):
             raise NotCommittedError(f"{self.folder} has no rows for these OOD sets and networks")
         for m in filterfalse(self.holds, wanted):
             why = " from this version of the detectors" if self.is_stale(m.recipe) else ""
@@ -63,13 +63,6 @@ class Committed(Results):
                 "Use your own runs (`make notebook`), which compute what is missing."
             )
         return {m: self.table(m.recipe, m.analysis.table)[m.ood, m.key] for m in wanted}
-
-    def finished_rows(self, experiment: Experiment) -> pd.DataFrame:
-        """Each method counts on the networks that have it whole: half a grid has no best."""
-        wanted = self._measurable(list(experiment.measurements()))
-        unfinished = {(m.recipe, m.method) for m in filterfalse(self.holds, wanted)}
-        finished = [m for m in wanted if (m.recipe, m.method) not in unfinished]
-        return tidy(self.answers(finished) if finished else {})
 
     def holds(self, m: Measurement) -> bool:
         return m.is_built_in and (m.ood, m.key) in self.table(m.recipe, m.analysis.table)
@@ -108,7 +101,7 @@ class Committed(Results):
             self._tables[recipe.key, name] = read_table(path) if is_usable else {}
         return self._tables[recipe.key, name]
 
-    def _measurable(self, wanted: Sequence[Measurement]) -> list[Measurement]:
+    def measurable(self, wanted: Sequence[Measurement]) -> list[Measurement]:
         """Without the profile's OOD sets and public networks that could not be had."""
         measured = [name.removesuffix("-test") for name in self.splits() if name.endswith("-test")]
         known = sorted({*measured, *(ood for _, ood in self.profile.pairs)})

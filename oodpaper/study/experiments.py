@@ -1,11 +1,12 @@
 """An experiment names networks, detectors and pairs to measure. `Results` give its rows."""
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -199,6 +200,29 @@ class Results(ABC):
         wanted = {name: list(experiment.measurements()) for name, experiment in named.items()}
         found = self.answers(sum(wanted.values(), []))
         return {n: tidy({m: found[m] for m in own if m in found}) for n, own in wanted.items()}
+
+    def finished_rows(self, *experiments: Experiment) -> pd.DataFrame:
+        """Each method counts on the networks that have it whole: half a grid has no best."""
+        finished = []
+        for experiment in experiments:
+            wanted = self.measurable(list(experiment.measurements()))
+            unfinished = {(m.recipe, m.method) for m in wanted if not self.holds(m)}
+            finished += [m for m in wanted if (m.recipe, m.method) not in unfinished]
+        return tidy(self.answers(finished) if finished else {})
+
+    def holds(self, m: Measurement) -> bool:
+        """Whether `answers` can give it. Results that compute what they lack hold everything."""
+        return True
+
+    def measurable(self, wanted: Sequence[Measurement]) -> list[Measurement]:
+        """Without those whose images or public network are known to be missing."""
+        return list(wanted)
+
+    def with_profile(self, profile: Profile) -> Self:
+        """The same store of results, for an adjustment of its profile."""
+        other = copy.copy(self)
+        other.profile = profile
+        return other
 
     @abstractmethod
     def answers(self, wanted: Sequence[Measurement]) -> Answers:

@@ -12,7 +12,7 @@ from oodpaper.runner.recipes import Recipe
 from oodpaper.study import beyond
 from oodpaper.study.committed import Committed
 from oodpaper.study.export import write_csv
-from oodpaper.study.kept import Kept, folder_of, restore
+from oodpaper.study.kept import Kept, kept_path, restore
 from oodpaper.study.study import Study
 from oodpaper.system.storage import atomic_folder, file_hash, write_arrays, write_json
 from oodpaper.training.checkpoints import save_tensors
@@ -27,7 +27,7 @@ def keep(study: Study, recipe: Recipe, kept: Path, committed: Committed) -> None
     Its checks are the AUROCs of every untuned detector: as `trained`, as `kept`, on the `sample`,
     and in any `earlier` rows that were committed for other weights of the same recipe.
     """
-    run, target = study.run_of(recipe), folder_of(recipe, kept)
+    run, target = study.run_of(recipe), kept_path(recipe, kept)
     experiment = replace(beyond.later(study.profile)["later"], networks=[recipe])
 
     def aurocs(rows: pd.DataFrame) -> pd.Series:

@@ -60,7 +60,7 @@ class Kept(Results):
     def __init__(self, profile: Profile | str = "deep", folder: str | Path | None = None) -> None:
         profile, usual = as_profile(profile), kept_folder()
         self.folder = Path(folder or next(filter(Path.exists, [usual, _EDITABLE]), usual))
-        self.networks = [r for r in profile.classifiers() if folder_of(r, self.folder).exists()]
+        self.networks = [r for r in profile.classifiers() if kept_path(r, self.folder).exists()]
         if not self.networks:
             raise NotCommittedError(
                 f"{self.folder} keeps no network of the {profile.name} profile with these "
@@ -86,8 +86,11 @@ class Kept(Results):
                 found[m] = [{"data": sample.fingerprint(m.ood)} | row for row in rows]
         return {m: found[m] for m in wanted if m in found}
 
+    def holds(self, m: Measurement) -> bool:
+        return m.recipe in self.networks and not any(d.epsilon for d in m.detectors)
+
     def record(self, recipe: Recipe) -> dict[str, Any]:
-        return self._sample(recipe).record
+        return _record(self._path(recipe))
 
     def splits(self) -> dict[str, dict[str, Any]]:
         samples = (self.record(recipe)["kept"]["sample"] for recipe in self.networks)
@@ -104,7 +107,7 @@ class Kept(Results):
 
     def checks(self, recipe: Recipe) -> pd.DataFrame:
         """The AUROCs that were measured when the network was kept, as `keep` describes them."""
-        return pd.read_csv(folder_of(recipe, self.folder) / "checks.csv")
+        return pd.read_csv(self._path(recipe) / "checks.csv")
 
     def classifier(self, recipe: Recipe) -> Classifier:
         """The network on the CPU, with the normalisation and the size that it was trained with."""
@@ -124,14 +127,17 @@ class Kept(Results):
         study.runs /= "kept"
         study.splits()  # fetches the images
         for recipe in self.networks:
-            restore(folder_of(recipe, self.folder), study.run_of(recipe))
+            restore(kept_path(recipe, self.folder), study.run_of(recipe))
         return study
 
     def _sample(self, recipe: Recipe) -> "Sample":
+        return Sample(recipe, self._path(recipe))
+
+    def _path(self, recipe: Recipe) -> Path:
         if recipe not in self.networks:
             kept = ", ".join(each.name for each in self.networks)
             raise NotCommittedError(f"{recipe.name} is not among the kept networks: {kept}")
-        return Sample(recipe, folder_of(recipe, self.folder))
+        return kept_path(recipe, self.folder)
 
 
 class Sample:
@@ -186,7 +192,8 @@ class Sample:
         )
 
 
-def folder_of(recipe: Recipe, kept: Path) -> Path:
+def kept_path(recipe: Recipe, kept: Path) -> Path:
+    """The network's own folder, inside the folder of all that are kept."""
     return kept / f"{recipe.name}-{recipe.key}"
 
 

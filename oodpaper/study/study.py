@@ -11,14 +11,15 @@ import numpy as np
 from tqdm import tqdm
 
 from oodpaper.classifier.outputs import Outputs
-from oodpaper.datasets.catalogue import obtain
+from oodpaper.datasets.catalogue import needs_download, obtain
 from oodpaper.datasets.downloads import UnavailableError
 from oodpaper.datasets.splits import Split, check_labels, load_split, split_path
 from oodpaper.detectors import Detector
+from oodpaper.runner.budget import Budget
 from oodpaper.runner.code_keys import code_key
 from oodpaper.runner.jobs import Job
 from oodpaper.runner.labels import as_grids, is_built_in, label
-from oodpaper.runner.plan import Plan
+from oodpaper.runner.plan import Plan, duration
 from oodpaper.runner.pool import Pool
 from oodpaper.runner.recipes import Recipe
 from oodpaper.runner.runs import Run
@@ -36,6 +37,7 @@ class FailedRunsError(ValueError):
     """Some networks could not be trained or scored. The others are finished and stored."""
 
 
+_MOST_NAMED = 12  # networks, in the list of what will be trained
 Executor = Pool | Slurm  # where jobs are performed
 
 
@@ -71,6 +73,7 @@ class Study(Results):
         self._own: list[Keyed] = [(d, code_key(d)) for d in own.values()]
 
     def answers(self, wanted: Sequence[Measurement]) -> Answers:
+        self.announce_downloads(wanted)
         possible = self.prepare(wanted)
         self.perform(possible)
         found = {m: r for own in by_recipe(possible).values() for m, r in self.measure(own).items()}
@@ -117,10 +120,10 @@ class Study(Results):
             jobs.append(Job(self.run_of(recipe), detectors, datasets, keyed))
         return jobs
 
-    def plan(self, measurements: Iterable[Measurement]) -> Plan:
+    def plan(self, *stages: Iterable[Measurement]) -> Plan:
         """The user's code is tried first, once for each kind of network and ID set."""
-        jobs, labels = self.jobs(measurements), {label(d) for d, _ in self._own}
-        for job in sorted(jobs, key=lambda job: job.run.recipe.fraction):
+        jobs, labels = list(map(self.jobs, stages)), {label(d) for d, _ in self._own}
+        for job in sorted(sum(jobs, []), key=lambda job: job.run.recipe.fraction):
             own = [d for d in job.detectors if labels and label(d) in labels]
             kind = job.run.recipe.network, job.run.recipe.dataset, *map(label, own)
             is_new = (own or job.has_own_code) and kind not in self._tried
@@ -129,6 +132,16 @@ class Study(Results):
                     try_out(job.run, own)
                 self._tried.add(kind)
         return Plan.of(jobs, self.executor.local_device)
+
+    def announce_downloads(self, *stages: Sequence[Measurement]) -> None:
+        """The estimate comes before a download, which can take an hour."""
+        pairs = {(m.recipe.dataset, m.ood) for stage in stages for m in stage}
+        splits = {split for a, b in pairs for split in [(a, "train"), (b, "test")]}
+        absent = {s[0] for s in splits - self.own_files.keys() if needs_download(self.data, *s)}
+        if absent and self.download:
+            self._announce(self.plan(*stages))
+            names = ", ".join(sorted(absent))
+            print(f"First, these are downloaded to {self.data}: {names}.", file=sys.stderr)
 
     def prepare(self, measurements: Iterable[Measurement]) -> list[Measurement]:
         """Fetch the images and checkpoints, and return the measurements that they allow."""
@@ -144,12 +157,15 @@ class Study(Results):
             raise UnavailableError("none of the networks is available")
         return [m for m in possible if m.recipe in fetched]
 
-    def perform(self, measurements: Sequence[Measurement]) -> None:
-        """Train and score what the measurements still need, with an estimate and progress."""
-        plan = self.plan(measurements)
+    def perform(self, *stages: Sequence[Measurement], budget: Budget | None = None) -> None:
+        """Train and score what the stages still need, in order, with an estimate and progress."""
+        plan = self.plan(*stages)
         if not plan.left:
             return
-        print(self.executor.summary(plan), file=sys.stderr)
+        self._announce(plan)
+        if budget and budget.is_limited:
+            limit = duration(budget.left)
+            print(f"Only what can finish within {limit} is started.", file=sys.stderr)
         with tqdm(
             desc="Training and scoring",
             total=plan.seconds * (1 + 1e-9),  # the increments' sum must not round above it
@@ -157,10 +173,12 @@ class Study(Results):
             smoothing=0,
             mininterval=0.2 if sys.stderr.isatty() else 20,
         ) as bar:
-            failures = self.executor.perform(plan, bar.update)
+            failures = self.executor.perform(plan, bar.update, budget)
         if failures:
             listed = "".join(f"\n  {name}: {cause}" for name, cause in sorted(failures.items()))
-            raise FailedRunsError(f"{len(failures)} of {len(plan.left)} networks failed:{listed}")
+            raise FailedRunsError(
+                f"{len(failures)} of {len(plan.unfinished)} networks failed:{listed}"
+            )
 
     def measure(self, measurements: Sequence[Measurement]) -> Answers:
         """The rows of each measurement of one network, whose job is done."""
@@ -186,6 +204,12 @@ class Study(Results):
                 name = f"{recipe.network.name} on {recipe.dataset}"
                 print(f"{name} is not run: {error}", file=sys.stderr)
         return recipe not in self._unavailable
+
+    def _announce(self, plan: Plan) -> None:
+        if names := plan.to_train:
+            more = f", and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+            print(f"To train: {', '.join(names[:_MOST_NAMED])}{more}.", file=sys.stderr)
+        print(self.executor.summary(plan), file=sys.stderr)
 
     def _scores(self, measurements: Sequence[Measurement]) -> RunScores:
         """Of a job that is done, with the users' detectors that it left out."""

@@ -99,7 +99,7 @@ def test_changed_sweeps_and_grids_are_measured_on_own_runs(page):
         ("full_data", {"epochs": 0}, "epochs must be"),
         ("tuning", {"epsilons": [-1]}, "each entry of epsilons"),
         ("pod_schemes", {"reference_counts": [0], "draws": 1}, "each entry of reference_counts"),
-        ("training_length", {"ood": "svhn"}, "ood must be one of"),
+        ("training_length", {"ood": "svhn", "profile": "demo"}, "ood must be one of"),
         ("toys", {"toy_1_ood": [1, 2, 3]}, "toy_1_ood must be two numbers"),
         ("toys", {"draws": 0}, "draws must be"),
         ("beyond_wins", {"alpha": 5}, "alpha"),

@@ -128,13 +128,6 @@ def test_the_ladder_keeps_its_rungs_when_a_detector_is_added(page, monkeypatch):
     assert page("beyond_scale", source="committed")["worst"].equals(before)
 
 
-def test_a_question_about_seeds_prefers_several_to_a_larger_profile(larger):
-    remove(larger, "*seed[12]-*")
-    ask = Inquiry(None, "committed")
-    assert scale(ask(paper.subset)) == ("paper", [0])
-    assert scale(ask(paper.subset, several_seeds=True)) == ("cpu", [0, 1, 2])
-
-
 @pytest.mark.parametrize("name", ["setup", "what_was_run"])
 def test_a_profile_that_is_partly_run_can_be_named(larger, page, name):
     remove(larger, "svhn-*")

@@ -33,7 +33,9 @@ def test_a_notebook_trains_and_renders_its_page(tmp_path, monkeypatch, capfd):
     parameters = "fraction=0.05 seeds=[7] datasets=[digits04] epochs=2"
     assert main(["notebook", "low_data", "--params", parameters, "--output", str(tmp_path)]) == 0
 
-    assert "Training and scoring" in capfd.readouterr().err
+    said = capfd.readouterr().err
+    order = ["To train: digits04-", "Estimated time", "Training and scoring"]
+    assert sorted(order, key=said.index) == order
     page = tmp_path / "html" / "low_data.html"
     ours = next(rows for rows in downloads(page) if "seed" in rows).query("source != 'Published'")
     assert set(ours["seed"]) == {7} and set(ours["fraction"]) == {0.05, 1}

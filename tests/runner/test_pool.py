@@ -33,7 +33,7 @@ def workers(monkeypatch):
 
 
 def plan_of(perform, count):
-    jobs = [SimpleNamespace(name=str(index), perform=perform) for index in range(count)]
+    jobs = [SimpleNamespace(name=str(index), run=index, perform=perform) for index in range(count)]
     return Plan([], [Planned(job, Work(trained=100), Speed(trained=1.0)) for job in jobs])
 
 

@@ -10,7 +10,7 @@ from oodpaper.datasets.catalogue import obtain
 from oodpaper.datasets.splits import Split, save_split, split_path
 from oodpaper.report.published import published
 from oodpaper.study import PROFILES, Committed, Experiment, beyond, paper
-from oodpaper.study.choosing import choose_source
+from oodpaper.study.choosing import choose_committed
 from oodpaper.study.committed import NotCommittedError
 from oodpaper.study.export import export
 from oodpaper.study.study import Study
@@ -40,9 +40,8 @@ def test_committed_rows_answer_without_data_or_runs(tmp_path):
 def test_a_profile_counts_only_its_complete_seeds(tmp_path):
     two_seeds = TINY.adjusted(seeds=[0, 1])
     run_and_export(tiny_study(tmp_path / "runs"), untuned(), tmp_path)
-    found = choose_source(
+    found = choose_committed(
         lambda profile: {"untuned": untuned(profile.classifiers(["low"]), profile)},
-        None,
         [Committed("paper", tmp_path), Committed(two_seeds, tmp_path)],
     ).results
     assert (found.profile.name, found.profile.seeds) == ("demo", (0,))
@@ -145,7 +144,7 @@ def test_float32_rows_answer_the_profile_and_share_a_networks_one_place(tmp_path
 
 
 def complete_seeds(name, part):
-    choice = choose_source(part.experiments, None, [Committed(name, ROOT / "book" / "results")])
+    choice = choose_committed(part.experiments, [Committed(name, ROOT / "book" / "results")])
     return list(choice.results.profile.seeds) if choice.share == 1 else []
 
 
