@@ -1,81 +1,125 @@
-"""Telling whether a network is still the one that a detector was fitted to."""
+"""Telling whether a network is still the one that was proved, or that a detector was fitted to."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
+
+from oodpaper.classifier.hooks import modules_of
 
 _LOOSE = {float, Tensor, np.ndarray, torch.ScriptObject}
+_GLIMPSED = 64  # values of each tensor
+_TABLES = attrgetter("_modules", "_parameters", "_buffers")
+_TURNS: Any = WeakIdKeyDictionary()
 
 
-class Fingerprint:
-    """A hash of the parameters and buffers, without their names, which wrappers change."""
+class Known:
+    """What is known of a network, for as long as a glance shows no change in it.
 
-    def __init__(self) -> None:
-        self._marks: list[Any] = []
-        self._first_rows: list[Any] = []
-        self._sample: list[bytes] | None = None
-        self.last = ""
+    The glance reads each tensor's count of edits, and its first values, because fused optimisers
+    count no edit. It also reads what no hash covers: temperatures, plain tensors and quantised
+    weights.
+    """
 
-    def __call__(self, modules: Sequence[nn.Module], quick: bool = False) -> str:
-        """`quick` gives the last hash, unless a glance shows that the weights have changed.
-
-        The glance reads each tensor's count of edits, and its first row, because fused optimisers
-        count no edit.
-        """
-        weights = tensors(modules)
-        marks = [_mark(tensor) for tensor in weights]
-        if not (quick and marks == self._marks and self._read_rows() == self._sample):
-            digest = hashlib.sha256()
-            for tensor in weights:
-                digest.update(as_bytes(tensor))
-            rows = [t.detach()[:1] if t.ndim > 1 else t.detach() for t in weights]
-            self._first_rows = [_as_array(row) for row in rows]
-            self._marks, self._sample, self.last = marks, self._read_rows(), digest.hexdigest()[:16]
-        return self.last
+    def __init__(self, net: nn.Module) -> None:
+        self.net = net
+        self._start()
+        #: One thread's hooks and modes would reach into another's pass. Wrappers share the lock.
+        self.turn = _TURNS.setdefault(self.weight, threading.RLock())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fingerprint, ()  # a copy would watch the original's memory
+        return Known, (self.net,)  # a copy would watch the original's memory
 
-    def _read_rows(self) -> list[bytes]:
+    def refresh(self, thoroughly: bool = False) -> None:
+        """Forget all that is in `memory`: if a glance shows a change, or `thoroughly` anyway."""
+        with self.turn:
+            if thoroughly or self._glance() != self._glanced or self._loose_marks() != self._marked:
+                self._start()
+
+    def fingerprint(self) -> str:
+        if "hash" not in self.memory:
+            self.memory["hash"] = fingerprint(self.modules)
+        return self.memory["hash"]
+
+    @contextmanager
+    def noting_scratch(self) -> Iterator[None]:
+        """What a pass in the block overwrites, such as its last features, is no weight."""
+        before = self._loose_marks(), [state.get(name) for state, name in self._loose]
+        yield
+        kept = [i for i, mark in enumerate(self._loose_marks()) if mark == before[0][i]]
+        self._loose, self._marked = [self._loose[i] for i in kept], [self._marked[i] for i in kept]
+
+    def _start(self) -> None:
+        self.modules, self.memory = modules_of(self.net), dict[Any, Any]()
+        self._tensors = tensors(self.modules)
+        floats = list(filter(Tensor.is_floating_point, self._tensors))
+        #: The first matrix or kernel: a scalar or a normalisation may be in another precision.
+        self.weight = next((t for t in floats if t.ndim > 1 and len(t) > 1), None)
+        if self.weight is None:
+            self.weight = next(iter(floats), torch.empty(0))
+        plain = [t for t in self._tensors if type(t.data) is Tensor and not t.is_sparse]
+        self._plain = [t for t in plain if not t.is_quantized]
+        self._counted = [t for t in self._tensors if not t.is_inference()]
+        firsts = [_first_bytes(t) for t in self._plain]
+        self._on_cpu = [first.numpy().data for first in firsts if first.is_cpu]
+        elsewhere = {first.device for first in firsts if not (first.is_cpu or first.is_meta)}
+        self._elsewhere = [[f for f in firsts if f.device == device] for device in elsewhere]
+        states = map(vars, self.modules)
+        self._loose = [(s, name) for s in states for name, v in s.items() if type(v) in _LOOSE]
+        self._glanced, self._marked = self._glance(), self._loose_marks()
+
+    def _glance(self) -> list[Any]:
+        """It runs for each request that a server answers, so the loops are left to C."""
+        tables = chain.from_iterable(map(_TABLES, self.modules))
         return [
-            bytes(as_bytes(r)) if isinstance(r, Tensor) else r.tobytes() for r in self._first_rows
+            list(map(id, chain.from_iterable(map(methodcaller("values"), tables)))),
+            list(map(Tensor.data_ptr, self._plain)),
+            [tensor._version for tensor in self._counted],
+            b"".join(self._on_cpu),
+            [torch.cat(firsts).cpu().numpy().tobytes() for firsts in self._elsewhere],
         ]
+
+    def _loose_marks(self) -> list[Any]:
+        values = [state.get(name) for state, name in self._loose]
+        return [value if type(value) is float else _mark(value) for value in values]
+
+
+def fingerprint(modules: Sequence[nn.Module]) -> str:
+    """A hash of the parameters and buffers, without their names, which wrappers change."""
+    digest = hashlib.sha256()
+    for tensor in tensors(modules):
+        digest.update(as_bytes(tensor))
+    return digest.hexdigest()[:16]
 
 
 def tensors(modules: Sequence[nn.Module]) -> list[Tensor]:
-    """`net.parameters()` and then `net.buffers()`, in a tenth of their time."""
+    """`net.parameters()` and then `net.buffers()`."""
     found: list[Tensor | None] = [t for module in modules for t in module._parameters.values()]
     found += [t for module in modules for t in module._buffers.values()]
     return list({id(tensor): tensor for tensor in found if tensor is not None}.values())
-
-
-def loose_marks(modules: Iterable[nn.Module]) -> list[Any]:
-    """A glance at what no hash covers: temperatures, plain tensors and quantised weights."""
-    return [
-        value if type(value) is float else _mark(value)
-        for module in modules
-        for value in vars(module).values()
-        if type(value) in _LOOSE
-    ]
 
 
 def _mark(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return hash(value.tobytes())
     try:
-        return value.data_ptr(), value._version
+        return id(value), value.data_ptr(), value._version
     except (RuntimeError, AttributeError):  # made in inference mode, sparse, or packed
         return id(value)
 
 
-def _as_array(row: Tensor) -> Any:
-    """NumPy reads a view quickest, where it can."""
-    is_plain = row.is_cpu and row.dtype in (torch.float32, torch.float64, torch.int64)
-    return row.numpy() if is_plain else row
+def _first_bytes(tensor: Tensor) -> Tensor:
+    stored = tensor.untyped_storage().nbytes() // tensor.itemsize - tensor.storage_offset()
+    count = max(0, min(_GLIMPSED, tensor.numel(), int(stored)))
+    return tensor.detach().as_strided([count], [1]).view(torch.uint8)
 
 
 def as_bytes(tensor: Tensor) -> memoryview:

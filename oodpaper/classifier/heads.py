@@ -1,78 +1,133 @@
 """Finding the logits in what a network returns, and proving which layer made them."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from oodpaper.classifier.hooks import Call, Pass, is_keras_linear, is_vector
+from oodpaper.classifier.hooks import (
+    Call,
+    Pass,
+    average,
+    is_keras_linear,
+    is_vector,
+    owns_a_matrix,
+)
 from oodpaper.classifier.outputs import Outputs, at_least_float32, check_logits
+
+Affine = tuple[Tensor, Tensor | None]  # a weight and a bias
+_NORMS = nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase
 
 
 class Reading(NamedTuple):
     """Where a pass has its logits and features. Applying it takes no decision, so it exports."""
 
     output: int  # which of the returned tensors
-    call: int | None = None  # whose input is the features
-    is_head: bool = False  # its weights turn the features into the logits
+    calls: Sequence[tuple[nn.Module, int]] = ()  # whose inputs are the features; with their turns
+    head: Affine | None = None  # it turns those inputs into the logits
     is_squashed: bool = False  # the network puts a softmax or a sigmoid after it
+    is_embedding: bool = False  # the network returns its features, and has no logits
+    shows_head: bool = True  # unless a `layer` gives other features than the head reads
+    is_alone: bool = False  # each image needs a pass of its own
 
     def apply(self, seen: Pass) -> Outputs:
-        parts, head = dict(seen.reduced), None
-        logits = _returned(seen.result)[self.output].flatten(1)
-        if self.call is not None:
-            call = seen.calls[self.call]
-            features, head = _per_image(call), _affine(call.module) if self.is_head else None
-            if self.is_squashed and head:
-                logits = _linear(features, *head)
+        returned = _returned(seen.result)[self.output]
+        if self.is_embedding:
+            parts = {"features": average(returned)}
+        else:
+            parts = {"logits": returned.flatten(1)}
+        if calls := self.calls_in(seen):
+            parts["features"] = _features(calls)
+            if self.is_squashed and self.head:
+                parts["logits"] = _linear(parts["features"], *self.head)
             elif self.is_squashed:
-                logits = call.made.flatten(1)
-            if head and "features" in parts and not _same(parts["features"], features):
-                head = None
-            parts.setdefault("features", features)
-        parts = {key: at_least_float32(v).cpu() for key, v in ({"logits": logits} | parts).items()}
-        return Outputs.of(parts, live_head=head)
+                parts["logits"] = calls[0].made.flatten(1)
+        parts = {key: at_least_float32(v).cpu() for key, v in (parts | seen.reduced).items()}
+        return Outputs.of(parts, live_head=self.head if self.shows_head else None)
+
+    def calls_in(self, seen: Pass) -> list[Call]:
+        calls = [call for call in seen.calls if (call.module, call.turn) in self.calls]
+        if len(calls) != len(self.calls):
+            raise ValueError("the network's head does not run for all images; name a `layer`")
+        return calls
 
 
 @torch.no_grad()
-def find_reading(seen: Pass, images: int) -> Reading:
+def find_reading(seen: Pass, images: int, returns: str | None) -> Reading:
+    """`seen` has the calls of all modules. `returns` is what the user or a record has said."""
+    first = _returned(seen.result)[0]
+    if returns == "features" and isinstance(first, Tensor) and first.ndim in (2, 4):
+        return Reading(0, is_embedding=True)
     if not (usable := possible_logits(seen, images)):
-        first = _returned(seen.result)[0]
         found = f"shape {tuple(first.shape)}" if isinstance(first, Tensor) else type(first).__name__
-        raise ValueError(f"the network must return {images} x classes logits; got {found}")
-    calls = {i: call for i, call in enumerate(seen.calls) if len(call.given) == images}
-    output = _choose(usable, list(calls.values()))
-    reading = _trace(output, usable[output], calls, seen)
-    if not reading.is_head and not reading.is_squashed:
-        check_logits(at_least_float32(usable[reading.output]), "the network's outputs")
-    return reading
+        wanted = returns or "logits or features"
+        raise ValueError(f"the network must return a row of {wanted} per image; got {found}")
+    calls = [call for call in seen.calls if len(call.given) == images]
+    output = _choose(usable, [call for call in calls if owns_a_matrix(call.module)])
+    if reading := _trace(output, usable[output], calls):
+        named = seen.reduced.get("features")
+        shows_head = named is None or _same(named, _features(reading.calls_in(seen)))
+        reading = reading._replace(shows_head=shows_head)
+    if not (reading and (reading.head or reading.is_squashed)):
+        check_logits(usable[output], "the network's outputs")
+    is_embedding = not reading and returns is None and _is_embedding(usable[output], seen)
+    return reading or Reading(output, is_embedding=is_embedding)
 
 
-def _trace(output: int, values: Tensor, calls: dict[int, Call], seen: Pass) -> Reading:
-    """The layer that gives the values; else one that does but for a scale; else the last linear."""
-    for i, call in reversed(calls.items()):
-        head, features = _affine(call.module), _per_image(call)
-        if head and head[0].shape == (values.shape[1], features.shape[1]):
-            rebuilt = _linear(features, *head)
-            if call.made.dtype in (torch.float16, torch.bfloat16) and _same(rebuilt, call.made):
-                rebuilt = call.made  # the network's own autocast rounded it
-            if _same(rebuilt, values):
-                return Reading(output, i, is_head=True)
-            if _squashes_to(rebuilt, values):
-                return Reading(output, i, is_head=True, is_squashed=True)
-    for i, call in reversed(calls.items()):
+def _trace(output: int, values: Tensor, calls: list[Call]) -> Reading | None:
+    """The layer that gives the values; else one that does but for a scale; else several."""
+    layers = [call for call in reversed(calls) if owns_a_matrix(call.module)]
+
+    def proved(parts: list[Call], head: Affine | None) -> Reading | None:
+        if not head or head[0].shape != (values.shape[1], _features(parts).shape[1]):
+            return None
+        rebuilt, made = _linear(_features(parts), *head), parts[0].made
+        if made.dtype in (torch.float16, torch.bfloat16) and _same(rebuilt, made):
+            rebuilt = made  # the network's own autocast rounded it
+        if (is_plain := _same(rebuilt, values)) or _squashes_to(rebuilt, values):
+            return Reading(output, [call[:2] for call in parts], head, is_squashed=not is_plain)
+        return None
+
+    for call in layers:
+        if reading := proved([call], _affine(call.module)):
+            return reading
+    for call in calls:  # such as a head with an adapter, which is linear as a whole
+        is_whole = not owns_a_matrix(call.module) and bool(list(call.module.parameters()))
+        if is_whole and _made(call, values) and (reading := proved([call], _measured(call))):
+            return reading
+    for call in layers:
         if _made(call, values):
-            return Reading(output, i, is_squashed=_squashes_to(call.made.flatten(1), values))
-    last = last_linear_call(seen)
-    if last is not None and last not in calls and "features" not in seen.reduced:
-        raise ValueError(
-            f"the features have shape {tuple(seen.calls[last].given.shape)} for {len(values)} "
-            "images; name a `layer` whose output has a row per image"
-        )
-    return Reading(output, last if last in calls else None)
+            is_squashed = _squashes_to(call.made.flatten(1), values)
+            return Reading(output, [call[:2]], is_squashed=is_squashed)
+    for call in layers:
+        if _rearranged(call, values):
+            return Reading(output, [call[:2]])
+    pair = layers[1::-1]  # a distilled network averages two heads
+    heads = [head for call in pair if (head := _affine(call.module)) and head[1] is not None]
+    if len(heads) == 2 and len(heads[0][0]) == len(heads[1][0]):
+        weights, biases = zip(*heads, strict=True)
+        return proved(pair, (torch.cat(weights, dim=1) / 2, torch.stack(biases).mean(dim=0)))
+    return None
+
+
+def _is_embedding(values: Tensor, seen: Pass) -> bool:
+    """Whether values that no head made come from a layer that no classifier ends in."""
+    if seen.last is None:
+        return False
+    (module, made), width = seen.last, values.shape[1]
+    if isinstance(module, nn.Conv2d):  # a classifier may end in one, of 1 x 1 or on the whole map
+        is_inner = module.kernel_size != (1, 1) and not is_vector(made)
+        return is_inner and width in (module.out_channels, made[0].numel())
+    if isinstance(module, nn.Linear):  # with an activation after it, or scaled to length 1
+        return width == module.out_features
+    weight = getattr(module, "weight", None)
+    is_norm = isinstance(module, _NORMS) or isinstance(weight, Tensor) and weight.ndim == 1
+    # Some put the class token beside the mean of the others.
+    widths = [k * weight.numel() for k in (1, 2)] if isinstance(weight, Tensor) else []
+    return is_norm and width in (*widths, made[0].numel())
 
 
 def _choose(returned: dict[int, Tensor], calls: list[Call]) -> int:
@@ -93,17 +148,20 @@ def _choose(returned: dict[int, Tensor], calls: list[Call]) -> int:
     first, *others = returned
     if others:
         widths = " and ".join(str(values.shape[1]) for values in returned.values())
-        doubt = f"network returns several tensors that could be its logits, {widths} wide"
-        remedy = "Wrap it in a module that returns the logits alone."
-        if not made[first] and any(made[i] for i in others):
-            raise ValueError(f"the {doubt}. {remedy}")
-        warnings.warn(f"The {doubt}; the first is read. {remedy}", stacklevel=2)
+        raise ValueError(
+            f"the network returns several tensors that could be its logits, {widths} wide. Wrap "
+            "it in a module that returns the logits alone."
+        )
     return first
 
 
 def _returned(result: Any) -> list[Any]:
-    named = result.get("logits") if isinstance(result, Mapping) else getattr(result, "logits", None)
-    result = result if named is None else named
+    """Hugging Face's models name their results."""
+    named = result if isinstance(result, Mapping) else {"logits": getattr(result, "logits", None)}
+    for name in ("logits", "image_embeds", "pooler_output", "last_hidden_state"):
+        if (found := named.get(name)) is not None:
+            result = found[:, 0] if name == "last_hidden_state" and found.ndim == 3 else found
+            break
     result = list(result.values()) if isinstance(result, Mapping) else result
     return list(result) if isinstance(result, tuple | list) and result else [result]
 
@@ -114,12 +172,7 @@ def possible_logits(seen: Pass, images: int) -> dict[int, Tensor]:
     return {i: v.flatten(1) for i, v in tensors.items() if is_vector(v) and len(v) == images}
 
 
-def last_linear_call(seen: Pass) -> int | None:
-    calls = (i for i, call in enumerate(seen.calls) if isinstance(call.module, nn.Linear))
-    return max(calls, default=None)
-
-
-def _affine(module: Any) -> tuple[Tensor, Tensor | None] | None:
+def _affine(module: Any) -> Affine | None:
     """The weight and bias that a module would have as a linear layer, torch's or Keras's."""
     weight, bias = getattr(module, "weight", None), getattr(module, "bias", None)
     if is_keras_linear(module) and hasattr(module, "kernel"):
@@ -131,8 +184,22 @@ def _affine(module: Any) -> tuple[Tensor, Tensor | None] | None:
     return weight.detach().flatten(1), bias.detach() if has_bias else None  # type: ignore[union-attr]
 
 
+def _measured(call: Call) -> Affine | None:
+    """The weight and bias that a module would have if it were linear, from what it returns."""
+    width = call.given.shape[1]
+    units = torch.eye(width + 1, width).to(call.given).reshape(-1, *call.given.shape[1:])
+    with suppress(Exception):  # it may take other arguments too
+        *columns, bias = call.module(units).flatten(1)
+        return (torch.stack(columns) - bias).T, bias
+    return None
+
+
 def _linear(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return F.linear(features.to(weight), weight, bias)
+
+
+def _features(calls: Sequence[Call]) -> Tensor:
+    return _per_image(calls[0]) if len(calls) == 1 else torch.cat(list(map(_per_image, calls)), 1)
 
 
 def _per_image(call: Call) -> Tensor:
@@ -150,6 +217,17 @@ def _made(call: Call, values: Tensor) -> bool:
     return _same(made * scale, values) or _squashes_to(made, values)
 
 
+def _rearranged(call: Call, values: Tensor) -> bool:
+    """Whether the values are its output with a constant added to each class, or some of it."""
+    if not is_vector(call.made) or len(values) < 2:
+        return False
+    made, values = (at_least_float32(v).flatten(1) for v in (call.made, values))
+    made, values = made - made.mean(dim=0), values - values.mean(dim=0)
+    if made.shape[1] > values.shape[1]:
+        made = made[:, torch.cdist(values.T.double(), made.T.double()).argmin(dim=1)]
+    return bool(values.any()) and _made(call._replace(made=made), values)
+
+
 def _squashes_to(logits: Tensor, values: Tensor) -> bool:
     logits = at_least_float32(logits)
     return any(
@@ -159,8 +237,8 @@ def _squashes_to(logits: Tensor, values: Tensor) -> bool:
 
 def _same(first: Tensor, second: Tensor) -> bool:
     """Equal but for the rounding of the coarser number type."""
-    if first.shape != second.shape or torch.compiler.is_exporting():
-        return first.shape == second.shape
+    if first.shape != second.shape:
+        return False
     eps = max(torch.finfo(v.dtype).eps for v in (first, second) if v.is_floating_point())
     first, second = at_least_float32(first), at_least_float32(second)
     return bool((first - second).norm() <= max(1e-4, 2 * eps) * second.norm())

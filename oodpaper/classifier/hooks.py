@@ -1,15 +1,19 @@
 """Watching one pass of a network that is not ours: its layers' maps, and its possible heads."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from oodpaper.classifier.outputs import at_least_float32
+from oodpaper.system.devices import shared_by_threads
 
 #: For each key of the result, a layer's name and what reduces its N x C x positions map.
 Taps = Mapping[Any, tuple[str, Callable[[Tensor], Any]]]
@@ -19,6 +23,7 @@ class Call(NamedTuple):
     """What a module that may be the head was given, and what it made."""
 
     module: nn.Module
+    turn: int  # 1 for its first call in this pass
     given: Tensor
     made: Tensor
 
@@ -27,37 +32,48 @@ class Pass(NamedTuple):
     result: Any
     calls: list[Call]  # in the order that they ended
     reduced: dict[Any, Tensor]
+    last: tuple[nn.Module, Tensor] | None  # the last to run of those with weights, and its output
 
 
-def watch(net: nn.Module, inputs: Tensor, heads: Iterable[nn.Module], taps: Taps) -> Pass:
-    """One differentiable pass, which leaves no hook behind. `heads` are the `possible_heads`."""
+_uncompiled = shared_by_threads(lambda: torch.compiler.set_stance("force_eager"))
+
+
+def watch(net: nn.Module, inputs: Tensor, modules: Iterable[nn.Module], taps: Taps) -> Pass:
+    """One differentiable pass, which leaves no hook behind. It notes the calls of `modules`."""
     calls: list[Call] = []
     reduced: dict[Any, Tensor] = {}
+    turns, thread, last = Counter[int](), threading.get_ident(), None
 
-    def after_head(module: nn.Module, given: tuple, named: dict, made: Any) -> None:
-        first = next(iter([*given, *named.values()]), None)
-        if not (isinstance(first, Tensor) and isinstance(made := _first(made), Tensor)):
+    def after_module(module: nn.Module, given: tuple, named: dict, made: Any) -> None:
+        nonlocal last
+        if threading.get_ident() != thread or not isinstance(made := _first(made), Tensor):
+            return
+        turns[id(module)] += 1
+        last = (module, made) if module._parameters else last
+        if not isinstance(first := next(iter([*given, *named.values()]), None), Tensor):
             return
         if is_keras_linear(module) and first.shape[1:-1].numel() == 1:  # its channels are last
             first = first.flatten(1)
         if is_vector(first) or isinstance(module, nn.Linear):
-            if calls and not is_vector(calls[-1].given):
+            if calls and not is_vector(calls[-1].given) and owns_a_matrix(module):
                 calls.pop()  # a transformer's tokens would fill the memory
-            calls.append(Call(module, first, made))
+            calls.append(Call(module, turns[id(module)], first, made))
 
     def after_layer(key: Any, module: nn.Module, given: tuple, made: Any) -> None:
+        if threading.get_ident() != thread:
+            return
         name, reduce = taps[key]
         maps = _channels_first(_first(made), name, module, inputs, net)
         reduced[key] = torch.as_tensor(reduce(maps.clone()))  # an in-place ReLU may follow
 
     with ExitStack() as undo:
         if "torch._dynamo" in sys.modules and not torch.compiler.is_exporting():
-            undo.enter_context(torch.compiler.set_stance("force_eager"))  # or hooks are skipped
+            undo.enter_context(_uncompiled())  # or hooks are skipped
         layers = named_layers(net) if taps else {}
         for key, (name, _) in taps.items():
             undo.enter_context(layers[name].register_forward_hook(partial(after_layer, key)))
-        for module in heads:
-            undo.enter_context(module.register_forward_hook(after_head, with_kwargs=True))
+        for module in modules:
+            undo.enter_context(module.register_forward_hook(after_module, with_kwargs=True))
         # A hook would see only one GPU's share of the batch.
         is_parallel = isinstance(net, nn.DataParallel | nn.parallel.DistributedDataParallel)
         result = (net.get_submodule("module") if is_parallel else net)(inputs)
@@ -70,7 +86,7 @@ def watch(net: nn.Module, inputs: Tensor, heads: Iterable[nn.Module], taps: Taps
                 f"the layer {name!r} is reduced to the shape {tuple(reduced[key].shape)} for "
                 f"{len(inputs)} images; it must have a row per image"
             )
-    return Pass(result, calls, reduced)
+    return Pass(result, calls, reduced, last)
 
 
 def named_layers(net: nn.Module) -> dict[str, nn.Module]:
@@ -89,8 +105,8 @@ def modules_of(net: nn.Module) -> list[nn.Module]:
     return list(found.values())
 
 
-def possible_heads(net: nn.Module) -> list[nn.Module]:
-    return list(filter(_may_be_head, named_layers(net).values()))
+def watchable(net: nn.Module) -> list[nn.Module]:
+    return [m for m in named_layers(net).values() if not isinstance(m, torch.jit.ScriptModule)]
 
 
 def check_layers(net: nn.Module, names: Iterable[str]) -> None:
@@ -122,21 +138,29 @@ def is_vector(values: Tensor) -> bool:
 
 
 @contextmanager
-def evaluation_mode(modules: Iterable[nn.Module]) -> Iterator[None]:
-    training = [module for module in modules if module.training]
-    for module in training:
-        module.training = False
+def evaluation_mode(modules: Sequence[nn.Module]) -> Iterator[None]:
+    """`modules` are a network's, itself first. Their own `train` may prepare what they need."""
+    modes = list(map(attrgetter("training"), modules))
+    if not any(modes):
+        yield
+        return
     try:
+        _set_modes(modules, [False] * len(modes))
         yield
     finally:
-        for module in training:
-            module.training = True
+        _set_modes(modules, modes)
 
 
-def _may_be_head(module: nn.Module) -> bool:
-    """Linear layers of any kind, 1 x 1 convolutions, and whatever else owns a matrix."""
-    if isinstance(module, torch.jit.ScriptModule):
-        return False
+def _set_modes(modules: Sequence[nn.Module], modes: Sequence[bool]) -> None:
+    for module, mode in zip(modules, modes, strict=True):
+        if module.training != mode:
+            with suppress(NotImplementedError):  # an exported program has one mode
+                module.train() if mode else module.eval()
+            module.training = mode
+
+
+def owns_a_matrix(module: nn.Module) -> bool:
+    """Linear layers of any kind, 1 x 1 convolutions, and whatever else could be a head."""
     if "in_features" in vars(module) or is_keras_linear(module):
         return True
     weights = filter(lambda weight: weight is not None, module._parameters.values())

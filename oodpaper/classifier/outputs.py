@@ -3,7 +3,7 @@
 import warnings
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -12,7 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from oodpaper.datasets.labels import class_numbers
+from oodpaper.classifier.basis import Basis
+from oodpaper.datasets.labels import class_names, class_numbers
 
 _BLOCK_ROWS = 4096
 _LARGEST_COPIED = 2**30  # bytes
@@ -45,15 +46,21 @@ class _Absent(Tensor):
 class _NoFeatures(_Absent):
     remedy = (
         "the detector reads features, but there are none. With arrays, pass Outputs(features=); "
-        "with a network that runs no nn.Linear, name their module with Classifier(layer=)."
+        "if no layer of the network makes its logits alone, name the module that gives the "
+        "features with Classifier(layer=) or --layer."
     )
 
 
 class _NoLogits(_Absent):
-    remedy = "the detector reads logits, but there are none: pass Outputs(logits=)"
+    remedy = (
+        "the detector reads logits, but there are none. With arrays, pass Outputs(logits=). With "
+        "an embedding model, give labelled training images, and a head is fitted to them. If the "
+        'network does return logits, say so with returns="logits" or --returns logits.'
+    )
 
 
 _ABSENT = {"features": _NoFeatures(), "logits": _NoLogits()}
+_UNKNOWN = dict.fromkeys(["labels", "class_names", "live_head", "origin", "reader", "memory"])
 
 
 @dataclass(frozen=True, init=False)
@@ -93,6 +100,7 @@ class Outputs:
         vars(self).update(
             vars(Outputs.of(parts)),
             labels=None if labels is None else class_numbers(labels),
+            class_names=None if labels is None else class_names(labels),
             head=None if head is None else _head(*head),
         )
 
@@ -103,8 +111,7 @@ class Outputs:
         A reduced map's key is the pair of its detector's `id` and its layer's name.
         """
         outputs = object.__new__(Outputs)
-        unknown = dict.fromkeys(["labels", "live_head", "fingerprint", "reader", "memory"])
-        vars(outputs).update(unknown | others, parts=parts)
+        vars(outputs).update(_UNKNOWN | others, parts=parts)
         return outputs
 
     def but(self, **changes: Any) -> "Outputs":
@@ -138,6 +145,29 @@ class Outputs:
     def widths(self) -> dict[str, int]:
         return {name: rows.shape[1] for name, rows in self.known().items()}
 
+    def basis(self) -> Basis:
+        """What is known of the model that made them."""
+        return self.origin or Basis(self.widths())
+
+    def predicted(self) -> Tensor:
+        """The index of the largest logit. With one logit, 1 if it is positive and else 0."""
+        logits = self.held("logits")
+        return logits.argmax(dim=1) if logits.shape[1] > 1 else (logits[:, 0] > 0).long()
+
+    def with_two_logits(self) -> "Outputs":
+        """A sigmoid's logit z as -z/2 and z/2, whose softmax it is, and which favour no class."""
+        if "logits" not in self.parts or self.parts["logits"].shape[1] > 1:
+            return self
+        head = self.head and Head(*(torch.cat([-part, part]) / 2 for part in self.head))
+        logits = torch.cat([-self.logits, self.logits], dim=1) / 2
+        return self.but(parts=self.parts | {"logits": logits}, head=head)
+
+    def with_head(self, head: Head) -> "Outputs":
+        """An embedding's outputs, with the logits of a head that was fitted to it."""
+        features = self.held("features")
+        logits = torch.cat([F.linear(rows.double(), *head) for rows in _blocks(features)])
+        return self.but(parts=self.parts | {"logits": logits}, head=head)
+
     def detach(self) -> "Outputs":
         inputs = {"inputs": self.inputs.detach()} if "inputs" in vars(self) else {}
         return self._map(Tensor.detach, **inputs)
@@ -168,17 +198,18 @@ class Outputs:
         return checksums(vars(self).get("inputs", next(iter(self.known().values()))))
 
     @staticmethod
+    def join(batches: Sequence["Outputs"]) -> "Outputs":
+        """As one batch that keeps its inputs and its gradient."""
+        parts = {
+            key: torch.cat([batch.parts[key] for batch in batches]) for key in batches[0].parts
+        }
+        return batches[0].but(parts=parts, inputs=torch.cat([batch.inputs for batch in batches]))
+
+    @staticmethod
     def concatenate(batches: Iterable["Outputs"]) -> "Outputs":
         """A `bytearray` grows in place, where `torch.cat` would hold every row twice."""
         buffers: dict[Any, bytearray] = defaultdict(bytearray)
-        first: dict[Any, tuple[int, ...]] = {}
         for batch in batches:
-            shapes = {key: tuple(rows.shape[1:]) for key, rows in batch.parts.items()}
-            if shapes != (first := first or shapes):
-                raise ValueError(
-                    f"the outputs have the shapes {list(first.values())} for one image and "
-                    f"{list(shapes.values())} for another; set the model's `size`"
-                )
             for key, rows in batch.parts.items():
                 buffers[key] += rows.detach().numpy().tobytes()
         parts = {
@@ -210,10 +241,10 @@ class Outputs:
             first = first.take(slice(64))
             error = F.linear(first.features, *self.head) - first.logits
             if error.norm() > 0.05 * first.logits.norm():  # far above bfloat16's rounding
-                warnings.warn(
-                    f"The head of {name} does not turn its features into its logits. The features "
-                    "must be the head's input, and a Keras kernel must be transposed.",
-                    stacklevel=2,
+                raise ValueError(
+                    f"the head of {name} does not turn its features into its logits. The features "
+                    "must be the head's input, and a Keras kernel must be transposed; or leave "
+                    "the head out."
                 )
 
     def check_finite(self, describe: Callable[[int], str]) -> None:
@@ -234,6 +265,10 @@ class Outputs:
 
 class _NoInputs(ValueError, AttributeError):
     """A user's mistake, which `hasattr` and debuggers must still see as a missing attribute."""
+
+
+def _blocks(rows: Tensor) -> Sequence[Tensor]:
+    return [rows] if torch.compiler.is_exporting() else rows.split(_BLOCK_ROWS)
 
 
 def checksums(rows: Tensor) -> Tensor:
@@ -258,15 +293,6 @@ def check_logits(values: Tensor, name: str) -> None:
             raise ValueError(f"{name} are {kind}; pass the values from before the softmax")
 
 
-def check_same_widths(sets: Mapping[str, Mapping[str, int]]) -> None:
-    """Refuse sets whose `widths` show that they come from different networks or layers."""
-    for part in ("features", "logits"):
-        found = {name: widths[part] for name, widths in sets.items() if part in widths}
-        if len(set(found.values())) > 1:
-            listed = ", ".join(f"{width} in {name}" for name, width in found.items())
-            raise ValueError(f"the {part} number {listed}; take all from one network and layer")
-
-
 def at_least_float32(values: Tensor) -> Tensor:
     values = values.dequantize() if values.is_quantized else values
     return values.float() if values.dtype != torch.float64 else values
@@ -281,7 +307,9 @@ def _head(weight: Any, bias: Any) -> Head:
 
 def _held(values: Any) -> Tensor:
     """A CPU tensor of the same numbers, in float32 if that holds them."""
-    if not isinstance(values, Tensor):
+    if isinstance(values, Tensor):
+        values = values.as_subclass(Tensor) if type(values) is not Tensor else values
+    else:
         values = np.asarray(values)
         kind = np.float32 if values.dtype in (np.float16, np.float32) else np.float64
         with warnings.catch_warnings(action="ignore"):  # of a read-only array, which we only read

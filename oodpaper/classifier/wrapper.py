@@ -1,12 +1,11 @@
 """The wrapper that turns any classifier into a source of features and logits."""
 
+import copy
 import os
-import threading
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,126 +13,148 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from oodpaper.classifier import hooks
-from oodpaper.classifier.fingerprint import Fingerprint, loose_marks, tensors
-from oodpaper.classifier.foreign import Foreign, as_network
+from oodpaper.classifier.basis import Basis
+from oodpaper.classifier.company import check_batch_norms, needs_own_pass
+from oodpaper.classifier.fingerprint import Known
 from oodpaper.classifier.heads import Reading, find_reading
 from oodpaper.classifier.hooks import Pass, Taps, average, check_layers, evaluation_mode
 from oodpaper.classifier.outputs import Outputs
+from oodpaper.classifier.records import network_of, recorded_arguments
 from oodpaper.datasets.image_set import Images, ImageSet
 from oodpaper.datasets.pixels import ImageFormat
-from oodpaper.system.checks import check_count
-from oodpaper.system.devices import full_precision, seeded
+from oodpaper.system.checks import check_choice, check_count
+from oodpaper.system.devices import full_precision
 
 _BATCH_SIZE = 256
 _BATCH_PIXELS = 2**20  # 20 images of 224 px, whose gradient through a ViT-B takes about 3 GB
-_TURN = threading.RLock()  # one thread's hooks and modes would reach into another's pass
 
 
 class Classifier:
     """A network, bound to its preprocessing and to the layer that gives its features.
 
-    The network runs on its own device and in its own precision, and is left as it was found.
+    The network runs on its own device and in its own precision, and is left as it was found. What
+    you do not state is taken from the model's own library, where that has a record of it.
 
     Args:
-        net: Any module that maps N x C x H x W images to N x classes logits, or to something with
-            `.logits`; or a Keras 3 model, or a `.keras` or `.onnx` file. A softmax or sigmoid
-            after its head is left out.
-        mean: Subtracted from the [0, 1] pixels: one number, or one per channel.
-        std: What the result is divided by.
+        net: Any module that maps N x C x H x W images to N x classes logits, to something with
+            `.logits`, or to an embedding; a Keras 3 model; a `.keras`, `.h5` or `.onnx` file; or
+            the name or folder of a Hugging Face model. A softmax or sigmoid after its head is left
+            out.
+        mean: Subtracted from the [0, 1] pixels: one number, or one per channel. With no record, 0.
+        std: What the result is divided by. With no record, 1.
         layer: The name of the module whose output is the features, as in `net.named_modules()`.
             N x C x H x W maps are averaged over their positions, and N x tokens x D over the
             tokens. A map counts as N x H x W x C if only that has the image's proportions. By
             default the features are the input of the head, the layer that makes the logits.
         size: A number scales each image's shorter side, and keeps the central square of that many
-            pixels. `(height, width)` stretches it instead. By default images keep their size,
-            unless a Keras or ONNX model fixes it.
+            pixels. `(height, width)` stretches it instead. With none, a detector scales images to
+            the size of those that it was fitted to.
         crop: The share of each side that is kept: 0.875 scales to 256 px to keep 224.
         interpolation: "bilinear" or "bicubic".
         channels: 1 reads files as grey and 3 as RGB. By default it is the length of `mean`, or
             else what the first convolution takes.
         batch_size: Images per pass. By default 256, or as many as make a megapixel.
+        returns: "logits", or "features" for an embedding model. By default its last layer tells.
+        classes: The name of each logit, in order.
     """
 
     def __init__(
         self,
         net: nn.Module | str | os.PathLike[str],
-        mean: float | Sequence[float] = 0.0,
-        std: float | Sequence[float] = 1.0,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
         layer: str | None = None,
         *,
         size: int | tuple[int, int] | None = None,
-        crop: float = 1.0,
-        interpolation: str = "bilinear",
+        crop: float | None = None,
+        interpolation: str | None = None,
         channels: int | None = None,
         batch_size: int | None = None,
+        returns: str | None = None,
+        classes: Sequence[str] | None = None,
     ) -> None:
-        self.net, self.layer = as_network(net), layer
+        self.net, self.layer = network_of(net), layer
         check_layers(self.net, [] if layer is None else [layer])
-        self.mean = torch.as_tensor(mean, dtype=torch.float64).reshape(-1, 1, 1).cpu()
-        self.std = torch.as_tensor(std, dtype=torch.float64).reshape(-1, 1, 1).cpu()
+        form = {"size": size, "crop": crop, "interpolation": interpolation, "channels": channels}
+        others = {"layer": layer, "batch_size": batch_size, "returns": returns, "classes": classes}
+        given = {"mean": mean, "std": std} | form | others
+        #: The arguments that the caller gave, and those that the model's library has.
+        self.stated: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
+        self.recorded = recorded_arguments(self.net, self.stated)
+        chosen = {"mean": 0.0, "std": 1.0} | self.recorded | self.stated
+        self.mean = torch.as_tensor(chosen["mean"], dtype=torch.float64).reshape(-1, 1, 1).cpu()
+        self.std = torch.as_tensor(chosen["std"], dtype=torch.float64).reshape(-1, 1, 1).cpu()
         if not ((self.mean.abs() <= 1).all() and ((self.std > 0) & (self.std <= 1)).all()):
             raise ValueError(
                 "mean and std describe pixels in [0, 1], so neither exceeds 1 and std is above 0; "
-                f"got mean={mean}, std={std}. Divide 0-255 values by 255."
+                f"got mean={chosen['mean']}, std={chosen['std']}. Divide 0-255 values by 255."
             )
-        if isinstance(self.net, Foreign):
-            size, channels = size or self.net.size, channels or self.net.channels  # type: ignore[assignment]
-            if self.net.takes_bytes and self.std.max() > 0.01:
-                warnings.warn(
-                    "The model seems to take pixels from 0 to 255, and gets them in [0, 1]. "
-                    "Set its `std` to 1/255, which is 0.00392157.",
-                    stacklevel=2,
-                )
-        channels = self._guess_channels() if channels is None else channels
-        self.form = ImageFormat(size, crop, interpolation, channels)
+        if chosen.get("channels") is None:
+            chosen["channels"] = self._guess_channels()
+        self.form = ImageFormat(**{name: chosen[name] for name in form if name in chosen})
+        self.returns: str | None = chosen.get("returns")
+        if self.returns is not None:
+            check_choice("returns", self.returns, ["logits", "features"])
+        if isinstance(classes, str):
+            raise TypeError(f"classes must be a list with a name per logit; got {classes!r}")
+        self.classes = [str(name) for name in chosen.get("classes", ())] or None
         self.choose_batch_size(batch_size)
         self._layout = torch.channels_last  # convolutions are faster in it
-        self._fingerprint = Fingerprint()
-        self._last_answer: tuple[list[Any], Tensor] | None = None
-        self._modules: list[nn.Module] = []
-        self._heads: list[nn.Module] = []
-        #: C x H x W of the last batch, and where that pass had its logits and features.
+        self._known, self._is_bound = Known(self.net), False
+        #: C x H x W of a detector's images, once it has been given some.
         self.last_shape: tuple[int, ...] | None = None
-        self.last_reading: Reading | None = None
 
     def outputs(self, images: Images, name: str = "images", taps: Taps | None = None) -> Outputs:
         """The features, logits and any labels of a set of images. Errors call the set `name`."""
-        source = self.open(images, name)
+        self.refresh()
+        source, model = self.open(images, name), self.bound()
 
         def batches() -> Iterator[Outputs]:
-            for start, pixels in self.batches(source, progress=True):
-                batch = self(pixels, taps)
+            for start, pixels in model.batches(source, progress=True):
+                batch = model(pixels, taps)
                 batch.check_finite(source.describe_from(start))
                 yield batch.but(parts=batch.parts | {"checksums": batch.checksums()})
 
         with self.exact_arithmetic(), torch.no_grad():
             outputs = Outputs.concatenate(batches())
-        return outputs.but(labels=source.labels(), fingerprint=self.fingerprint(quick=True))
+        assert model.last_shape
+        origin = model.bound(model.last_shape).basis(model.last_shape)
+        return outputs.but(labels=source.labels(), class_names=source.class_names(), origin=origin)
+
+    def bound(self, shape: Sequence[int] | None = None) -> Self:
+        """A detector's own copy. With no `size`, it scales images to this C x H x W shape.
+
+        With neither, it takes only images of the size of the first that it is given.
+        """
+        model = copy.copy(self)
+        model._is_bound, model.last_shape = True, shape and tuple(shape)  # type: ignore[assignment]
+        if shape and self.form.size is None:
+            channels, height, width = shape
+            size = height if height == width else (height, width)
+            model.form = replace(self.form, size=size, channels=channels)
+        return model
 
     def __call__(
         self, pixels: Tensor, taps: Taps | None = None, reading: Reading | None = None
     ) -> Outputs:
         """One differentiable pass in evaluation mode, on N x C x H x W pixels in [0, 1]."""
-        inputs = self.normalised(pixels)
-        features = {} if self.layer is None else {"features": (self.layer, self._pooled)}
-        try:
-            with _TURN, evaluation_mode(self._all_modules()):
-                seen = hooks.watch(self.net, inputs, self._heads, {**features, **(taps or {})})
-        except (RuntimeError, AssertionError) as error:
-            if self._layout == torch.channels_last and "view" in str(error):
-                self._layout = torch.contiguous_format  # the network flattens with .view()
-                return self(pixels, taps, reading)
-            remedy = "If it takes other images, set the model's `size` or `channels`."
-            if isinstance(error, torch.OutOfMemoryError):
-                remedy = "Lower the model's `batch_size`."
-            error.add_note(f"The network was given N x C x H x W = {tuple(inputs.shape)}. {remedy}")
-            raise
-        if reading is None:
-            reading = self._find_reading(seen, len(inputs))
-            self.last_shape, self.last_reading = tuple(inputs.shape[1:]), reading
-        outputs = reading.apply(seen).but(inputs=inputs)
+        with self._known.turn, evaluation_mode(self._known.modules):
+            reading = reading or self.reading(pixels)
+            if reading.is_alone and not torch.compiler.is_exporting() and len(pixels) > 1:
+                return Outputs.join([self(image, taps, reading) for image in pixels.split(1)])
+            inputs, seen = self._watch(pixels, [module for module, _ in reading.calls], taps)
+        outputs = reading.apply(seen)
+        vars(outputs)["inputs"] = inputs
         # A conversion that waited might happen under no_grad, and cut the graph.
         return outputs.clone() if torch.is_grad_enabled() else outputs
+
+    def reading(self, pixels: Tensor) -> Reading:
+        """Where a pass on such images has its features and logits. It is proved once."""
+        key = *pixels.shape[1:], self.layer, self.returns
+        if key not in self._known.memory:
+            with self.exact_arithmetic(), torch.no_grad(), self._known.noting_scratch():
+                self._known.memory[key] = self._prove(pixels.detach())
+        return self._known.memory[key]
 
     def normalised(self, pixels: Tensor) -> Tensor:
         pixels = self.place(pixels)
@@ -151,7 +172,7 @@ class Classifier:
 
     @property
     def dtype(self) -> torch.dtype:
-        return self._a_weight().dtype
+        return self._known.weight.dtype
 
     def choose_batch_size(self, batch_size: int | None) -> None:
         self.batch_size = _BATCH_SIZE if batch_size is None else batch_size
@@ -160,33 +181,41 @@ class Classifier:
         self._batch_pixels = _BATCH_PIXELS if batch_size is None else np.inf
 
     def open(self, images: Images, name: str) -> ImageSet:
-        return images if isinstance(images, ImageSet) else ImageSet(images, name, self.form)
+        if not isinstance(images, ImageSet):
+            return ImageSet(images, name, self.form)
+        images.form = self.form
+        return images
 
     def batches(self, source: ImageSet, progress: bool) -> Iterator[tuple[int, Tensor]]:
         """Each batch of pixels, after the index of its first image."""
-        start = 0
-        hidden = None if progress and source.count != 1 else True  # None: unless on a terminal
-        with tqdm(
-            desc=source.name, total=source.count, delay=2, leave=False, disable=hidden
-        ) as bar:
-            for pixels in source.batches(self.batch_size, self._batch_pixels):
-                yield start, pixels
-                start += len(pixels)
-                bar.update(len(pixels))
+        start, shape = 0, self.last_shape
+        batches = source.batches(self.batch_size, self._batch_pixels)
+        for pixels in _counted(batches, source) if progress and source.count != 1 else batches:
+            if shape and self.form.size is None and pixels.shape[2:] != shape[1:]:
+                raise ValueError(
+                    f"{source.describe(start)} has {pixels.shape[3]} x {pixels.shape[2]} px, but "
+                    f"earlier images have {shape[2]} x {shape[1]} px, and size alone changes a "
+                    "score. Set the model's `size` to the one that the network was trained at."
+                )
+            shape = tuple(pixels.shape[1:])
+            yield start, pixels
+            start += len(pixels)
+        if self._is_bound:
+            self.last_shape = shape
 
     def place(self, pixels: Tensor) -> Tensor:
         """Move pixels to the network's device, in float32 or better so that a small step counts."""
-        weight = self._a_weight()
+        weight = self._known.weight
         return pixels.to(weight.device, torch.promote_types(weight.dtype, torch.float32))
 
     @contextmanager
     def exact_arithmetic(self) -> Iterator[None]:
         """Set aside the caller's autocast, inference and training modes, which change scores."""
         with (
-            _TURN,
-            evaluation_mode(self._all_modules()),
+            self._known.turn,
+            evaluation_mode(self._known.modules),
             torch.inference_mode(False),
-            torch.autocast(self._a_weight().device.type, enabled=False),
+            torch.autocast(self._known.weight.device.type, enabled=False),
             full_precision(),
         ):
             yield
@@ -194,64 +223,89 @@ class Classifier:
     def settings(self) -> dict[str, Any]:
         """The arguments that decide the outputs, beside the network itself."""
         mean, std = self.mean.flatten().tolist(), self.std.flatten().tolist()
-        return {"mean": mean, "std": std, "layer": self.layer, **asdict(self.form)}
+        read = {"layer": self.layer} | ({"returns": self.returns} if self.returns else {})
+        return {"mean": mean, "std": std, **read, **vars(self.form)}
 
     def description(self) -> dict[str, Any]:
-        """What a saved detector records of the model that it was fitted to."""
+        """What a saved detector needs to feed the network again."""
         return {"weights": self.fingerprint(), "settings": self.settings()}
 
-    def fingerprint(self, quick: bool = False) -> str:
-        """A hash of the parameters and buffers. `quick` is as for `Fingerprint`."""
-        return self._fingerprint(self._all_modules(), quick)
+    def refresh(self, thoroughly: bool = False) -> None:
+        """Notice changes to the network: at a glance, or `thoroughly` by all its weights."""
+        self._known.refresh(thoroughly)
 
-    def answer(self, shape: Sequence[int], quick: bool = False) -> Tensor:
-        """The logits for one fixed image, which show whatever else decides them.
+    def fingerprint(self) -> str:
+        """A hash of the parameters and buffers."""
+        self.refresh(thoroughly=True)
+        return self._known.fingerprint()
 
-        `quick` gives the last answer, unless a glance shows that something loose has changed.
-        """
-        marks = [*shape, self._fingerprint.last, *loose_marks(self._all_modules())]
-        if not (quick and self._last_answer and self._last_answer[0] == marks):
-            with self.exact_arithmetic(), torch.no_grad(), seeded(0, self._a_weight().device):
-                self._last_answer = marks, self(pattern(shape)).logits
-        return self._last_answer[1]
+    def basis(self, shape: Sequence[int] | None) -> Basis:
+        """All that decides the outputs for images of this shape, as of the last `refresh`."""
+        settings, memory = self.settings(), self._known.memory
+        if shape is None:
+            return Basis({}, self._known.fingerprint(), settings)
+        if (key := (*shape, repr(settings))) not in memory:
+            with self.exact_arithmetic(), torch.no_grad():
+                outputs = self(pattern(shape))
+            answer = outputs.logits if "logits" in outputs.known() else outputs.features
+            rounding = max(1e-3, 8 * torch.finfo(self.dtype).eps)
+            found = outputs.widths(), self._known.fingerprint(), settings, tuple(shape), answer
+            memory[key] = Basis(*found, rounding)
+        return memory[key]
 
-    def matches(
-        self, fingerprint: str | None, answer: tuple[Sequence[int], Tensor] | None, quick: bool
-    ) -> bool:
-        """Whether the network has this hash and, but for rounding, gives this answer."""
-        if fingerprint not in (None, self.fingerprint(quick)):
-            return False
-        if answer is None or (found := self.answer(answer[0], quick)) is answer[1]:
-            return True
-        rounding = max(1e-3, 8 * torch.finfo(self.dtype).eps) * answer[1].abs().nan_to_num().max()
-        is_alike = found.shape == answer[1].shape
-        return is_alike and torch.allclose(found, answer[1], 0, float(rounding), equal_nan=True)
+    def _prove(self, pixels: Tensor) -> Reading:
+        """On made-up images, so that the reading does not depend on which images came first."""
+        check_batch_norms(self._known.modules)
+        image = pattern(pixels.shape[1:]).to(pixels)
+        probes = torch.cat([image, image.flip(3).cumsum(3) / image.shape[3], 1 - image / 4])
+        for images in (probes, pixels[:3]):  # the network may overflow on the made-up ones
+            _, seen = self._watch(images, hooks.watchable(self.net))
+            reading = self._find_reading(seen, len(images))
+            together = reading.apply(seen)
+            if all(rows.isfinite().all() for rows in together.known().values()):
+                break
+        alone = [self(images[:1], reading=reading) for _ in range(2)]
+        if len(alone[0]) != 1:
+            raise ValueError("the network must return a row per image, but returns a column")
+        kinds = {self.dtype, *(call.made.dtype for call in seen.calls)}
+        return reading._replace(is_alone=needs_own_pass(together, *alone, kinds))
+
+    def _watch(
+        self, pixels: Tensor, modules: list[nn.Module], taps: Taps | None = None
+    ) -> tuple[Tensor, Pass]:
+        inputs = self.normalised(pixels)
+        features = {} if self.layer is None else {"features": (self.layer, self._pooled)}
+        try:
+            return inputs, hooks.watch(self.net, inputs, modules, {**features, **(taps or {})})
+        except (RuntimeError, AssertionError) as error:
+            if self._layout == torch.channels_last and "view" in str(error):
+                self._layout = torch.contiguous_format  # the network flattens with .view()
+                return self._watch(pixels, modules, taps)
+            remedy = "If it takes other images, set the model's `size` or `channels`."
+            if isinstance(error, torch.OutOfMemoryError):
+                remedy = "Lower the model's `batch_size`."
+            error.add_note(f"The network was given N x C x H x W = {tuple(inputs.shape)}. {remedy}")
+            raise
 
     def _pooled(self, maps: Tensor) -> Tensor:
         return average(maps)
 
     def _find_reading(self, seen: Pass, images: int) -> Reading:
-        return find_reading(seen, images)
-
-    def _all_modules(self) -> list[nn.Module]:
-        """It also notes which may be the head, whenever they have changed."""
-        if (modules := hooks.modules_of(self.net)) != self._modules:
-            self._modules, self._heads = modules, hooks.possible_heads(self.net)
-        return modules
-
-    def _a_weight(self) -> Tensor:
-        """The first matrix or kernel: a scalar or a normalisation may be in another precision."""
-        for weight in self.net.parameters():
-            if weight.is_floating_point() and weight.ndim > 1 and len(weight) > 1:
-                return weight
-        floats = filter(Tensor.is_floating_point, tensors(self._all_modules()))
-        return next(floats, torch.empty(0))
+        return find_reading(seen, images, self.returns)
 
     def _guess_channels(self) -> int:
         if (given := max(len(self.mean), len(self.std))) > 1:
             return given
         takes = [m.in_channels for m in self.net.modules() if isinstance(m, nn.Conv2d)] or [3]
         return 3 if 3 in takes and takes[0] > 4 else takes[0]  # a stem may be defined last
+
+
+def _counted(batches: Iterator[Tensor], source: ImageSet) -> Iterator[Tensor]:
+    """With a progress bar, on a terminal."""
+    with tqdm(desc=source.name, total=source.count, delay=2, leave=False, disable=None) as bar:
+        for pixels in batches:
+            yield pixels
+            bar.update(len(pixels))
 
 
 def pattern(shape: Sequence[int]) -> Tensor:

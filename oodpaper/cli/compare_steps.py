@@ -1,24 +1,30 @@
 """The folders and detectors of `oodpaper compare`, checked before the long passes."""
 
 import argparse
+import hashlib
 import os
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
+from oodpaper.classifier.classes import classified_rightly
+from oodpaper.classifier.preprocessing import check_preprocessing
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.cli.detector_names import USUAL, detectors_from
 from oodpaper.datasets.image_set import ImageSet
 from oodpaper.detectors import Detector
 from oodpaper.report.spreadsheets import printable
+from oodpaper.scoring.calibration import images_needed
 from oodpaper.scoring.fitting import fit_to_images
 from oodpaper.scoring.scorer import Scorer
 
 _TRIAL_IMAGES, _TRIAL_PAIRS = 100, 8
+_FEWEST_TO_TUNE = 10
 
 
 @dataclass(frozen=True)
@@ -31,20 +37,29 @@ class Folders:
 
     @staticmethod
     def open(model: Classifier, options: argparse.Namespace) -> "Folders":
-        """An OOD set is named after its folder, or by its whole path if that is not enough."""
+        """An OOD set is named after its folder, or by its whole path if that is not enough.
+
+        A model with no `size` gets that of the training images.
+        """
+        if train := options.train and model.open(options.train, "--train"):
+            check_preprocessing(model, train)
+            if model.form.size is None:
+                *_, (_, pixels) = model.batches(train.sample(_TRIAL_IMAGES), progress=False)
+                model.form = model.bound(pixels.shape[1:]).form
         paths = list(dict.fromkeys(options.ood or []))
         names = [printable(path.absolute().name) for path in paths]
         names = [
             n if names.count(n) == 1 else printable(p) for n, p in zip(names, paths, strict=True)
         ]
         folders = Folders(
-            options.train and model.open(options.train, "--train"),
+            train and model.open(train, "--train"),
             model.open(options.test, "--test"),
             options.calibrate and model.open(options.calibrate, "--calibrate"),
             {n: model.open(p, f"--ood {n}") for n, p in zip(names, paths, strict=True)},
             [model.open(p, f"--validation {printable(p)}") for p in options.validation or []],
         )
         folders._check_apart()
+        folders._split_shared(options.false_alarm or 0.05, options.confidence or 0.95)
         return folders
 
     def describe(self) -> dict[str, str]:
@@ -68,6 +83,28 @@ class Folders:
                         f"{files[second][shared]} is in both {first.name} and {second.name}; give "
                         "each its own images"
                     )
+
+    def _split_shared(self, false_alarm: float, confidence: float) -> None:
+        """A setting that is chosen on some images would break the promise of their threshold."""
+        if not (self.held_out and self.validation):
+            return
+        held_out, tuned_on = self.held_out, self.validation[0]
+        ours, theirs = (
+            {file: hashlib.sha256(Path(file).read_bytes()).digest() for file in images.files}
+            for images in (held_out, tuned_on)
+        )
+        if not (shared := sorted(set(ours.values()) & set(theirs.values()))):  # as if shuffled
+            return
+        lacking = images_needed(false_alarm, confidence) - (len(ours) - len(shared))
+        kept = set(shared[: max(lacking, len(shared) // 2)])
+        given_up = set(shared) - kept
+        if sum(digest not in kept for digest in theirs.values()) < _FEWEST_TO_TUNE:
+            raise ValueError(
+                f"--calibrate and --validation share {len(shared)} images, which are too few to "
+                f"split: the threshold takes {len(kept)}, and tuning {_FEWEST_TO_TUNE}. Add more."
+            )
+        held_out.keep_files([file for file, digest in ours.items() if digest not in given_up])
+        tuned_on.keep_files([file for file, digest in theirs.items() if digest not in kept])
 
 
 def choose_detectors(
@@ -114,8 +151,7 @@ def _obstacle(detectors: Sequence[Detector], model: Classifier, folders: Folders
             trials.append(type(detector)(**kept))
     try:
         if trials:
-            fit_to_images(trials, model, few)
-            Scorer(model, trials).score(folders.test.files[:2])
+            Scorer(fit_to_images(trials, model, few), trials).score(folders.test.files[:2])
     except ValueError as error:
         for images in filter(None, [few, folders.test.files[:2]]):
             model.outputs(images)  # raises if the fault lies with an image or the network
@@ -124,12 +160,11 @@ def _obstacle(detectors: Sequence[Detector], model: Classifier, folders: Folders
 
 
 def sample_accuracy(model: Classifier, test: ImageSet) -> dict[str, str]:
-    """Run a few test images. A low accuracy is how wrong weights or preprocessing show."""
-    count = min(_TRIAL_IMAGES, len(test.files))
-    chosen = np.arange(count) * len(test.files) // count
-    logits = model.outputs([test.files[index] for index in chosen], test.name).logits
-    labels = test.labels()
-    if labels is None or len(labels.unique()) != logits.shape[1]:
+    """Run a few test images. A low accuracy is how wrong weights show."""
+    sample = test.sample(_TRIAL_IMAGES)
+    if sample.labels() is None or "logits" not in (outputs := model.outputs(sample)).known():
         return {}
-    right = int((logits.argmax(dim=1) == labels[chosen]).sum())
-    return {"Accuracy": f"{right} of {count} test images, if the logits follow the folders' order"}
+    right = classified_rightly(
+        outputs, outputs.predicted().numpy(), outputs.widths(), model.classes
+    )
+    return {} if right is None else {"Accuracy": f"{right.sum()} of {len(right)} test images"}

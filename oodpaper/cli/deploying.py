@@ -54,7 +54,7 @@ def score(options: argparse.Namespace) -> None:
         images = detector.model.open(options.images, "images")
         options.output.parent.mkdir(parents=True, exist_ok=True)
         images.skips_broken, found = True, len(images.files)
-        scorer = Scorer(detector.model, [detector, Label()])
+        scorer = Scorer(detector.model, [detector, Label(detector)])
         scores, labels = scorer.score(images, progress=True)
     rows = pd.DataFrame({"file": list(map(path_cell, images.files)), "score": scores})
     if detector.calibration:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from oodpaper.classifier.fingerprint import Fingerprint
+from oodpaper.classifier.fingerprint import fingerprint
 from oodpaper.classifier.foreign import MODEL_SUFFIXES, as_network
 from oodpaper.classifier.hooks import modules_of
 from oodpaper.classifier.wrapper import Classifier
@@ -74,7 +74,7 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
     net, settings = build()
     if weights:
         _load(net, Checkpoint(weights, "--weights"))
-    elif len({Fingerprint()(modules_of(as_network(n))) for n in (net, build()[0])}) > 1:
+    elif len({fingerprint(modules_of(as_network(n))) for n in (net, build()[0])}) > 1:
         raise ValueError(f"--model {name} has other random weights at each call; pass --weights")
     return net, settings or _timm_settings(net)
 

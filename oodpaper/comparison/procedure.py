@@ -2,22 +2,30 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Number
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from oodpaper.classifier.outputs import Outputs, check_same_widths
+from oodpaper.classifier.basis import check_same_basis
+from oodpaper.classifier.outputs import Outputs, checksums
+from oodpaper.classifier.preprocessing import check_preprocessing
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.comparison.result import Comparison, metrics_table
 from oodpaper.comparison.stand_ins import MISTAKES, corrupted_sets, right_predictions
-from oodpaper.datasets.image_set import Images, ImageSet, warn_of_other_sizes
+from oodpaper.datasets.image_set import Images, ImageSet
 from oodpaper.detectors.base import Detector
 from oodpaper.metrics.detection import auroc, fnr_at_95
+from oodpaper.scoring.fitted_to import FittedTo
 from oodpaper.scoring.fitting import fit_to_images
 from oodpaper.scoring.scorer import Scorer, check_model, open_input
-from oodpaper.scoring.serving import Label
+from oodpaper.scoring.seen import Seen, check_unseen
+from oodpaper.scoring.serving import Checksum, Label
+
+_EARLY = 32  # images of a set, that are read before the long passes
 
 
 def compare(
@@ -42,6 +50,8 @@ def compare(
             chosen on these, and only that setting is measured.
     """
     check_model(model)
+    if model:
+        model.refresh()
     grids = _grids(detectors, validation)
     if ood is not None and (not isinstance(ood, Mapping) or not ood):
         raise ValueError("ood must be a dict with one or more named entries")
@@ -49,36 +59,46 @@ def compare(
     given = {"test": test} | {f"ood[{name!r}]": images for name, images in (ood or {}).items()}
     sets = {name: open_input(model, images, name) for name, images in given.items()}
     tuned_on = [open_input(model, s, f"validation[{i}]") for i, s in enumerate(validation or ())]
-    if tuned_on:
-        check_unseen(tuned_on, sets)
     sets |= {f"validation[{index}]": images for index, images in enumerate(tuned_on)}
-    check_same_widths({name: s.widths() for name, s in sets.items() if isinstance(s, Outputs)})
-    pictures = [images for images in sets.values() if isinstance(images, ImageSet)]
-    for images in pictures:
-        images.check_headers()
+    check_same_basis({name: s.basis() for name, s in sets.items() if isinstance(s, Outputs)})
     test = sets["test"]
     outliers = {name: sets[f"ood[{name!r}]"] for name in ood} if ood else corrupted_sets(test)
-
     members = [detector for grid in grids.values() for _, detector in grid]
-    if train is not None and any(detector.needs_training_data for detector in members):
+    if train is not None and (model or isinstance(train, Outputs)):
         train = open_input(model, train, "train")
-    fit_to_images(members, model, train)
+    _check_early(model, members, train, sets)
+
+    model = fit_to_images(members, model, train)
+    for images in sets.values():
+        if model and isinstance(images, ImageSet):  # with no size to scale to, all must have one
+            list(model.batches(model.open(images, images.name).sample(1), progress=False))
     fitted, tuning = {name: grid[0][1] for name, grid in grids.items()}, None
+    fitted_to, tuned = members[0].fitted_to, {}
     if choices := {name: grid for name, grid in grids.items() if len(grid) > 1}:
-        tuning = tune(model, choices, tuned_on)
+        tuning, found = tune(model, choices, tuned_on)
+        check_unseen(fitted_to.seen, found[0], "validation[0]")
+        tuned = {"validation": Seen(torch.cat(found))}
         for name, rows in tuning.groupby("detector", sort=False):
             fitted[name] = choices[name][rows["chosen"].argmax()][1]  # type: ignore[index]
+            fitted[name].fitted_to = replace(fitted_to, seen=fitted_to.seen | tuned)
 
-    predictor, scorer = _Predictor(), Scorer(model, list(fitted.values()))
-    *inside, predicted = Scorer(model, [*fitted.values(), predictor]).score(test, "test", True)
-    # Read now: a DataLoader may shuffle anew at each pass.
-    labels = None if ood else test.labels if isinstance(test, Outputs) else test.labels()
-    by_set = {n: scorer.score(s, f"ood[{n!r}]", progress=True) for n, s in outliers.items()}
-    warn_of_other_sizes([*pictures, train] if isinstance(train, ImageSet) else pictures)
-    is_right = None
+    def measure(images: ImageSet | Outputs, name: str, seen: dict[str, Seen]) -> list[np.ndarray]:
+        riders = [Label(members[0]), *([Checksum()] if seen else [])]
+        scores = list(Scorer(model, [*fitted.values(), *riders]).score(images, name, True))
+        if seen:
+            check_unseen(seen, torch.from_numpy(scores.pop()).long(), name)
+        return scores
+
+    *inside, predicted = measure(test, "test", fitted_to.seen | tuned)
+    fitted_to.check_classes(test, "test")
+    by_set = {n: measure(s, f"ood[{n!r}]", tuned)[:-1] for n, s in outliers.items()}
+    predicted, is_right = predicted.astype(int), None
     if ood is None:
-        if (is_right := right_predictions(labels, predicted, predictor.classes)) is not None:
-            by_set[MISTAKES] = [scores[~is_right] for scores in inside]  # type: ignore[assignment]
+        widths = (
+            test.widths() if isinstance(test, Outputs) else model.basis(model.last_shape).widths
+        )  # type: ignore[union-attr]
+        if (is_right := right_predictions(test, predicted, widths, fitted_to.classes)) is not None:
+            by_set[MISTAKES] = [scores[~is_right] for scores in inside]
         elif not by_set:
             raise ValueError("nothing can stand in for OOD images: pass `ood`, or test as images")
     id_scores = dict(zip(fitted, inside, strict=True))
@@ -87,19 +107,33 @@ def compare(
         for row, detector in enumerate(fitted)
     }
     table = metrics_table(id_scores, ood_scores, is_right, tuning)
-    found = tuning, ood is None, predicted.astype(int), is_right
-    return Comparison(table, fitted, id_scores, ood_scores, *found)
+    return Comparison(
+        table, fitted, id_scores, ood_scores, tuning, ood is None, predicted, is_right
+    )
 
 
-class _Predictor(Label):
-    """Also notes the number of classes, and bears with `Outputs` that have no logits."""
-
-    classes = 0
-
-    def score_outputs(self, batch: Outputs) -> Tensor:
-        width = batch.widths().get("logits", 0)
-        self.classes = 2 if width == 1 else width
-        return super().score_outputs(batch) if width else torch.zeros(len(batch))
+def _check_early(
+    model: Classifier | None,
+    detectors: Sequence[Detector],
+    train: Images | Outputs | None,
+    sets: Mapping[str, ImageSet | Outputs],
+) -> None:
+    """What shows in files' headers, in the labels, or in a few images of each set."""
+    pictures, test = [s for s in sets.values() if isinstance(s, ImageSet)], sets["test"]
+    for images in pictures:
+        images.check_headers()
+    has_labels = isinstance(train, ImageSet) and train.may_have_labels
+    if model and isinstance(test, ImageSet) and not has_labels:
+        check_preprocessing(model, test)
+    if not isinstance(train, ImageSet):
+        return
+    if (names := train.class_names()) and any(d.needs_training_data for d in detectors):
+        FittedTo(learnt=list(names.values())).check_classes(test, "test")
+    if isinstance(test, ImageSet):
+        ours, theirs = (
+            torch.cat(list(map(checksums, s.sample(_EARLY).batches(1)))) for s in (train, test)
+        )
+        check_unseen({"training": Seen(ours)}, theirs, "test")
 
 
 def _grids(
@@ -131,9 +165,6 @@ def _grids(
     return grids
 
 
-_DUPLICATES = 0.05  # of the smaller set; real collections do hold a few images twice
-
-
 def setting_names(grid: Sequence[Detector]) -> list[str]:
     """What sets each apart from the others, such as `k=10`, or else its place in the list."""
     plain = Number | str | list | tuple | None
@@ -149,38 +180,20 @@ def setting_names(grid: Sequence[Detector]) -> list[str]:
     ]
 
 
-def check_unseen(
-    validation: Sequence[ImageSet | Outputs], measured: Mapping[str, ImageSet | Outputs]
-) -> None:
-    """By content, so that a slice or a copy of a test set is noticed too."""
-    tuned_on = _hashes(validation[0]) | _hashes(validation[1])
-    for name, images in measured.items():
-        hashes = _hashes(images)
-        if (shared := len(hashes & tuned_on)) > _DUPLICATES * min(len(hashes), len(tuned_on)):
-            raise ValueError(
-                f"{shared} validation images are also in {name}, so tuning on them would flatter "
-                "its result; give validation its own images"
-            )
-
-
 def tune(
     model: Classifier | None,
     grids: Mapping[str, Sequence[tuple[str, Detector]]],
     validation: Sequence[ImageSet | Outputs],
-) -> pd.DataFrame:
-    """A row per named setting. The best AUROC is chosen; FNR@95 breaks a tie, and then order."""
-    scorer = Scorer(model, [detector for grid in grids.values() for _, detector in grid])
+) -> tuple[pd.DataFrame, list[Tensor]]:
+    """A row per named setting, and the checksums of each side's images.
+
+    The best AUROC is chosen; FNR@95 breaks a tie, and then order.
+    """
+    scorer = Scorer(model, [*(d for grid in grids.values() for _, d in grid), Checksum()])
     sides = [scorer.score(s, f"validation[{i}]", progress=True) for i, s in enumerate(validation)]
+    found, sides = [torch.from_numpy(s[-1]).long() for s in sides], [s[:-1] for s in sides]
     names = [(name, setting) for name, grid in grids.items() for setting, _ in grid]
     rows = pd.DataFrame(names, columns=["detector", "setting"])
     rows = rows.assign(auroc=list(map(auroc, *sides)), fnr95=list(map(fnr_at_95, *sides)))
     ranked = rows.sort_values(["auroc", "fnr95"], ascending=[False, True])
-    return rows.assign(chosen=~ranked["detector"].duplicated())
-
-
-def _hashes(images: ImageSet | Outputs) -> set[int]:
-    if isinstance(images, Outputs):
-        batches = [next(iter(images.known().values()))]
-    else:
-        batches = [] if images.is_read_once else images.batches(16)  # type: ignore[assignment]
-    return {hash(row.tobytes()) for batch in batches for row in batch.float().cpu().numpy()}
+    return rows.assign(chosen=~ranked["detector"].duplicated()), found

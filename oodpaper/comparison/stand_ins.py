@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from oodpaper.classifier.classes import classified_rightly
 from oodpaper.classifier.outputs import Outputs
 from oodpaper.datasets.image_set import ImageSet
 
@@ -66,12 +67,13 @@ def corrupted_sets(test: ImageSet | Outputs) -> dict[str, ImageSet | Outputs]:
 
 
 def right_predictions(
-    labels: Tensor | None, predicted: np.ndarray, classes: int
+    test: ImageSet | Outputs, predicted: np.ndarray, widths: dict[str, int], known: list[str] | None
 ) -> np.ndarray | None:
     """Which test images are classified correctly, if that is known and can rank detectors."""
-    if labels is None or labels.unique().tolist() != list(range(classes)):
-        cause = f"the test images are not labelled with the network's {classes} classes, from 0"
-    elif min((is_right := predicted == labels.numpy()).sum(), (~is_right).sum()) < _FEWEST:
+    is_right = classified_rightly(test, predicted, widths, known)
+    if is_right is None:
+        cause = "the test images are not labelled with the network's classes"
+    elif min(is_right.sum(), (~is_right).sum()) < _FEWEST:
         cause = f"{is_right.sum()} are right and {(~is_right).sum()} wrong; it takes {_FEWEST} each"
     else:
         return is_right

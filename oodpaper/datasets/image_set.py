@@ -1,23 +1,19 @@
 """Users' images in any container, streamed as batches of float N x C x H x W pixels in [0, 1]."""
 
+import copy
 import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import (
-    DataLoader,
-    IterableDataset,
-    RandomSampler,
-    SubsetRandomSampler,
-    WeightedRandomSampler,
-)
+from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from oodpaper.datasets.bit_depth import BitDepth
 from oodpaper.datasets.image_files import (
@@ -28,12 +24,14 @@ from oodpaper.datasets.image_files import (
     opened,
     read_image,
 )
-from oodpaper.datasets.labels import class_numbers
+from oodpaper.datasets.labels import class_names, class_numbers
+from oodpaper.datasets.loaders import reloaded, rows_of
 from oodpaper.datasets.pixels import FORMS, MOST_FED, ImageFormat
 
 #: An array or tensor, a folder or file, a Dataset or list, or a DataLoader; or `(images, labels)`.
 Images = Any
 
+_TELLING = 64  # images of a sample; fewer may all be dark by chance
 _IMAGE_KEYS, _LABEL_KEYS = ("image", "img", "pixel_values"), ("label", "labels")
 
 
@@ -47,22 +45,21 @@ class ImageSet:
         self.name, self.form = name, form
         self.files: list[str] = []  # if the images are those of `folder`
         self.skips_broken = False  # then such a file gets a warning, and is dropped from `files`
-        self.sizes: set[str] = set()  # of the images that have been read, after any resizing
         self._depth = BitDepth()
+        self._rows: list[int] | None = None  # of a sample, in the whole set
         self._given_labels: Any = None
         self._read_labels: list[Any] = []
+        self._whole_labels: Any = None  # of the set that this one is a sample of
         if isinstance(images, tuple) and len(images) == 2 and not _is_picture(images[1]):
             images, self._given_labels = images
-            if self._given_labels is not None and shuffles(images):
-                raise ValueError(
-                    f"{name} pairs labels with a DataLoader that shuffles, so they would not line "
-                    "up. Have its dataset give (image, label), or turn shuffling off."
-                )
         if isinstance(images, str | os.PathLike):
             self.folder = Path(images).expanduser()
             images = self.files = find_images(self.folder, name)
         elif isinstance(images, Image.Image):
             images = [images]
+        elif isinstance(images, DataLoader):
+            is_stream = isinstance(images.dataset, IterableDataset)
+            images = reloaded(images, None if is_stream else rows_of(images))
         elif _is_column(images):
             images = list(images)  # pandas would look images[i] up in its index, not by position
         elif isinstance(images, np.ndarray | Tensor) and images.ndim != 4:
@@ -84,11 +81,50 @@ class ImageSet:
         self._is_indexed &= not isinstance(images, IterableDataset) and not _lists_batches(images)
         #: `None` for a stream, until it has been read.
         self.count = len(images) if self._is_indexed else None
+        if isinstance(images, DataLoader) and isinstance(images.sampler, list):
+            self.count = len(images.sampler) if images.batch_size else None
         self._check_count()
+
+    def sample(self, count: int) -> Self:
+        """At most so many, the same each time: drawn at random, or the first of a stream."""
+        sample, images = copy.copy(self), self._images
+        if self.count is not None and (self._is_indexed or not self._is_stream()):
+            rows = np.sort(np.random.default_rng(0).permutation(self.count)[:count]).tolist()
+            sample.files = [self.files[row] for row in rows] if self.files else []
+            if isinstance(images, np.ndarray | Tensor):
+                sample._images = images[rows]
+            elif isinstance(images, DataLoader):
+                sample._images = reloaded(images, [images.sampler[row] for row in rows])  # type: ignore[index]
+            else:
+                sample._images = (
+                    [images[r] for r in rows] if type(images) is list else Subset(images, rows)
+                )
+        else:
+            rest, sample._images, rows = iter(images), [], []
+            while len(rows) < count and (item := next(rest, None)) is not None:
+                sample._images.append(item)
+                more = len(image) if self._is_batch(image := _image_and_label(item)[0]) else 1
+                rows += range(len(rows), len(rows) + more)
+            if self.is_read_once:
+                self._images = chain(sample._images, rest)
+        if self._given_labels is not None:
+            labels = self._given_labels
+            sample._given_labels = np.asarray(
+                labels.cpu() if isinstance(labels, Tensor) else labels
+            )[rows]
+        sample._rows, sample.count, sample.is_read_once = rows, len(rows), False
+        sample._read_labels, sample._whole_labels = [], self._all_labels()
+        sample._check_count()
+        return sample
+
+    def keep_files(self, files: list[str]) -> None:
+        self.files[:], self.count = files, len(files)
 
     def describe(self, index: int) -> str:
         item = self._images[index] if self._is_indexed and isinstance(self._images, list) else None
-        return os.fspath(item) if isinstance(item, str | os.PathLike) else f"{self.name}[{index}]"
+        if isinstance(item, str | os.PathLike):
+            return os.fspath(item)
+        return f"{self.name}[{self._rows[index] if self._rows else index}]"
 
     def describe_from(self, start: int) -> Callable[[int], str]:
         """`describe` for the rows of a batch whose first image has this index."""
@@ -115,35 +151,41 @@ class ImageSet:
         if held:
             yield torch.stack(held)
 
+    @property
+    def may_have_labels(self) -> bool:
+        """False where that shows without a pass over the images."""
+        if self._all_labels() is not None:
+            return True
+        first = self.sample(1)
+        return next(first.batches(1)) is not None and first.labels() is not None
+
     def labels(self) -> Tensor | None:
         """The classes, if every image has one. A Dataset's are known once it has been read."""
-        if self._given_labels is not None:
-            return class_numbers(self._given_labels)
-        found = [class_folder(f, self.folder) for f in self.files] or self._read_labels
-        return None if not found or any(label is None for label in found) else class_numbers(found)
+        if (labels := self._all_labels()) is None:
+            return None
+        if self._whole_labels is not None:  # a sample may lack some classes
+            return class_numbers(self._whole_labels)[self._rows]
+        return class_numbers(labels)
+
+    def class_names(self) -> dict[int, str] | None:
+        """The name of each number that `labels` may hold."""
+        labels = self._all_labels() if self._whole_labels is None else self._whole_labels
+        return None if labels is None else class_names(labels)
 
     def _parts(self, batch_size: int, most_pixels: float) -> Iterator[Tensor]:
         """Checked pixels, in the portions that the container gives."""
-        start, first_shape, has_warned = 0, None, False
+        start = 0
         for raw in self._raw_parts(batch_size, most_pixels):
             part = self.form.pixels(raw, self.describe_from(start))
-            shape = "{} x {} px".format(*part.shape[:1:-1])
             if self.form.size is None and part.shape[2] * part.shape[3] > MOST_FED:
+                shape = "{} x {} px".format(*part.shape[:1:-1])
                 raise ValueError(f"{self.describe(start)} has {shape}; set the model's `size`")
-            first_shape = first_shape or shape
-            if shape != first_shape and not has_warned:
-                has_warned = True
-                warnings.warn(
-                    f"{self.describe(0)} has {first_shape} but {self.describe(start)} has {shape}. "
-                    "Each is read at its own size; set the model's `size` to resize them.",
-                    stacklevel=2,
-                )
-            self.sizes.add(shape)
             start += len(part)
             yield part
         self.count = start
         self._check_count()
-        self._depth.check(self.name)
+        if self._rows is None or start >= _TELLING:
+            self._depth.check(self.name)
 
     def _raw_parts(self, batch_size: int, most_pixels: float) -> Iterator[Tensor]:
         images, self._read_labels, self._depth = self._images, [], BitDepth()
@@ -165,7 +207,7 @@ class ImageSet:
                     self.files.remove(item)
                     continue
             part = _tensor(image, self.name)
-            is_batch = part.ndim == 4 or isinstance(images, DataLoader) and images.batch_size
+            is_batch = self._is_batch(part)
             label = label.tolist() if isinstance(label, np.ndarray | Tensor) else label
             self._read_labels.extend(
                 label if is_batch and isinstance(label, list | tuple) else [label]
@@ -183,6 +225,19 @@ class ImageSet:
         with naming_failures(self.describe(index)):
             return as_array(picture, channels, self._depth)
 
+    def _is_stream(self) -> bool:
+        return not isinstance(getattr(self._images, "sampler", None), list)
+
+    def _is_batch(self, image: Any) -> bool:
+        is_collated = isinstance(self._images, DataLoader) and self._images.batch_size
+        return bool(is_collated) or getattr(image, "ndim", 0) == 4
+
+    def _all_labels(self) -> Any:
+        if self._given_labels is not None:
+            return self._given_labels
+        found = [class_folder(f, self.folder) for f in self.files] or self._read_labels
+        return None if not found or any(label is None for label in found) else found
+
     def _check_count(self) -> None:
         if self.count == 0:
             raise ValueError(f"{self.name} is empty")
@@ -195,25 +250,6 @@ class ImageSet:
 def image_batches(images: Images, batch_size: int, name: str = "images") -> Iterator[Tensor]:
     """The images in order, at their own size."""
     return ImageSet(images, name, ImageFormat()).batches(batch_size)
-
-
-def warn_of_other_sizes(sets: list[ImageSet]) -> None:
-    """Compares each set with the first, once they have been read."""
-    for other in sets[1:]:
-        if sizes := other.sizes - (first := sets[0]).sizes:
-            warnings.warn(
-                f"{first.name} has images of {min(first.sizes)} but {other.name} of {min(sizes)}, "
-                "and the sizes alone may separate them. Set the model's `size`.",
-                stacklevel=3,
-            )
-
-
-def shuffles(images: Images) -> bool:
-    if not isinstance(images, DataLoader):
-        return False
-    sampler = getattr(images.batch_sampler, "sampler", images.sampler)
-    is_random = isinstance(sampler, RandomSampler | SubsetRandomSampler | WeightedRandomSampler)
-    return is_random or getattr(sampler, "shuffle", False)  # as DistributedSampler does
 
 
 def _is_column(images: Any) -> bool:
@@ -248,7 +284,7 @@ def _image_and_label(item: Any) -> tuple[Any, Any]:
 
 def _tensor(images: Any, name: str) -> Tensor:
     if isinstance(images, Tensor):
-        return images.detach()
+        return images.detach().as_subclass(Tensor)
     if isinstance(images, np.ndarray) and images.dtype.kind in "biuf":
         return torch.from_numpy(images.copy())  # the original may be read-only or reversed
     raise TypeError(

@@ -28,3 +28,12 @@ def class_numbers(labels: Any) -> Tensor:
         )
         values = np.where(is_class, is_class.cumsum() - 1, NO_CLASS)[places]
     return torch.from_numpy(values.astype(np.int64))
+
+
+def class_names(labels: Any) -> dict[int, str]:
+    """Each class's label as text, by the number that `class_numbers` gives it. -1 is no class."""
+    values = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels).reshape(-1)
+    numbers, first = np.unique(class_numbers(labels), return_index=True)
+    is_whole = values.dtype.kind == "f" and not (values % 1).any()
+    names = (values.astype(int) if is_whole else values)[first].tolist()
+    return {n: str(name) for n, name in zip(numbers.tolist(), names, strict=True) if n != NO_CLASS}

@@ -2,24 +2,24 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 
 from oodpaper.classifier.outputs import Outputs
 from oodpaper.classifier.wrapper import Classifier
-from oodpaper.datasets.image_set import Images, shuffles
+from oodpaper.datasets.image_set import Images
 from oodpaper.scoring.calibration import Calibration, check_enough_images
 from oodpaper.scoring.fitting import fit_to_images
 from oodpaper.scoring.saving import save_detector
 from oodpaper.scoring.scorable import Scorable
 from oodpaper.scoring.scorer import Scorer, open_input
-from oodpaper.scoring.serving import Label, Prediction, Served
+from oodpaper.scoring.seen import check_unseen
+from oodpaper.scoring.serving import Checksum, Label, Prediction, Served
 
 
 class Detector(Scorable):
@@ -28,8 +28,8 @@ class Detector(Scorable):
     A subclass writes `score_outputs` and, if it learns from training images, `fit_outputs`.
     To read several layers it lists their names as `self.layers`, and may write `reduce_map`.
     Wherever images are asked for, `Outputs` from any framework will do, unless `epsilon` or
-    `layers` is set. The attributes `epsilon`, `model` and `calibration` are taken: name your own
-    otherwise.
+    `layers` is set. The attributes `epsilon`, `model`, `calibration` and `fitted_to` are taken:
+    name your own otherwise.
     """
 
     def fit(self, model: Classifier | None = None, train: Images | Outputs | None = None) -> Self:
@@ -48,7 +48,6 @@ class Detector(Scorable):
 
     def score(self, images: Images | Outputs) -> np.ndarray:
         """One float64 per image, in order; higher is more in-distribution."""
-        _warn_of_shuffling(images)
         return self._scorer().score(images, progress=True)[0]
 
     def calibrate(
@@ -71,13 +70,12 @@ class Detector(Scorable):
     def predict(self, images: Images | Outputs) -> Prediction[np.ndarray]:
         """The arrays `label`, `score` and `is_ood` from one pass. A label is a logit's index."""
         threshold = self._threshold()
-        _warn_of_shuffling(images)
-        score, label = self._scorer(Label()).score(images, progress=True)
+        score, label = self._scorer(Label(self)).score(images, progress=True)
         return Prediction(label.astype(np.int64), score, score < threshold)
 
     def class_names(self) -> list[str] | None:
         """The name of each `label` of `predict`, if the model or the training images gave them."""
-        return None
+        return self.fitted_to.classes
 
     def as_module(self) -> nn.Module:
         """`predict` as a module for `torch.export` and ONNX, holding a copy of the network.
@@ -112,54 +110,44 @@ class Detector(Scorable):
     def _check_ready(self, thoroughly: bool = False) -> None:
         if not self.is_fitted:
             raise ValueError(f"{type(self).__name__} is not fitted: call fit(model, train) first")
-        if not (self.model and (thoroughly or self.needs_training_data or self.calibration)):
+        if self.model is None:
             return
-        if not self.model.matches(self.model_fingerprint, self.model_answer, quick=not thoroughly):
+        self.model.refresh(thoroughly)
+        is_tied = thoroughly or self.needs_training_data or self.calibration or self.fitted_to.head
+        basis = self.fitted_to.basis
+        if is_tied and (difference := basis.difference(self.model.basis(basis.shape))):
             raise ValueError(
-                "the network's weights have changed since the detector was fitted; fit it again"
+                f"the network has changed since the detector was fitted ({difference}); "
+                "fit it again"
             )
-
-
-class _Checksum(Scorable):
-    def score_outputs(self, batch: Outputs) -> Tensor:
-        return batch.checksums()
 
 
 def calibrate_together(
     detectors: Sequence[Detector], images: Images | Outputs, false_alarm: float, confidence: float
 ) -> None:
-    """Set the thresholds of detectors on one model, from one pass."""
-    model = detectors[0].model
+    """Set the thresholds of detectors that were fitted together, from one pass."""
+    model, name = detectors[0].model, "the calibration set"
     source = open_input(model, images, "images")
     count = len(source) if isinstance(source, Outputs) else source.count
     check_enough_images(count, false_alarm, confidence)
-    *scores, checksums = Scorer(model, [*detectors, _Checksum()]).score(source, progress=True)
-    for seen in {id(d.train_checksums): d.train_checksums for d in detectors}.values():
-        again = 0 if seen is None else int(torch.isin(torch.tensor(checksums).long(), seen).sum())
-        if again > max(2, len(checksums) / 100):  # a checksum or a blank image recurs by chance
-            warnings.warn(
-                f"At least {again:,} of the {len(checksums):,} calibration images were also given "
-                "to fit. Training images look too familiar, so the threshold will flag more new "
-                "ones than it promises: calibrate on held-out images.",
-                stacklevel=3,
-            )
+    *scores, found = Scorer(model, [*detectors, Checksum()]).score(source, progress=True)
+    checksums, calibrations = torch.from_numpy(found).long(), []
     for detector, row in zip(detectors, scores, strict=True):
-        detector.calibration = Calibration.of(row, false_alarm, confidence)
-        if (
-            model
-            and model.last_shape
-            and not (detector.needs_training_data and detector.model_answer)
-        ):
-            detector.model_answer = model.last_shape, model.answer(model.last_shape, quick=True)
-
-
-def _warn_of_shuffling(images: Images | Outputs) -> None:
-    if isinstance(images, DataLoader) and (images.drop_last or shuffles(images)):
-        warnings.warn(
-            "The DataLoader shuffles or drops images, so the scores do not line up with its "
-            "dataset. Pass the dataset itself.",
-            stacklevel=3,
-        )
+        detector.fitted_to.check_classes(source, name)
+        check_unseen(detector.fitted_to.seen, checksums, name)
+        is_new = torch.ones(len(row), dtype=torch.bool)
+        for seen in detector.fitted_to.seen.values():
+            is_new &= ~seen.among(checksums)  # the few that any collection holds twice
+        calibrations.append(Calibration.of(row[is_new.numpy()], false_alarm, confidence))
+    # A threshold holds for one network and one size of image, even if the fit needed neither.
+    basis = source.basis() if isinstance(source, Outputs) else None
+    if model and (shape := basis.shape if basis else model.last_shape):
+        model = model.bound(shape)
+        basis = model.basis(shape)
+    for detector, calibration in zip(detectors, calibrations, strict=True):
+        detector.calibration, detector.model = calibration, model
+        if basis and (basis.weights or not detector.fitted_to.basis.widths):
+            detector.fitted_to = replace(detector.fitted_to, basis=basis)
 
 
 def required_logits(outputs: Outputs) -> Tensor:
@@ -168,7 +156,7 @@ def required_logits(outputs: Outputs) -> Tensor:
 
 
 def required_classes(outputs: Outputs) -> int:
-    """One logit alone says which of two classes an image is, and not how sure that is."""
+    """A built-in detector is given one logit as two, but a user's subclass gets it as it is."""
     if (classes := outputs.held("logits").shape[1]) < 2:
         raise ValueError(
             "this detector needs 2 or more logits, but the network returns 1. Give a binary "

@@ -14,13 +14,13 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from oodpaper.classifier.foreign import as_network
+from oodpaper.classifier.basis import same_setting
 from oodpaper.classifier.outputs import Head, Outputs
+from oodpaper.classifier.records import network_of
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.detectors import Detector
-from oodpaper.detectors.upgrading import upgrade
-from oodpaper.scoring.calibration import Calibration
-from oodpaper.scoring.saving import FORMAT, SEQUENCES, class_name
+from oodpaper.detectors.upgrading import upgrade, upgrade_state
+from oodpaper.scoring.saving import FORMAT, RECORDS, SEQUENCES, class_name
 from oodpaper.system.storage import DamagedFileError
 from oodpaper.system.user_code import is_from_package
 
@@ -37,8 +37,8 @@ def load_detector(
     Args:
         path: The file.
         model: The classifier that the detector was fitted to; other weights or preprocessing are
-            refused. A bare network gets the saved preprocessing. Without a model, the detector
-            scores only `Outputs`.
+            refused. What it does not state, as a bare network states nothing, is taken from the
+            file. Without a model, the detector scores only `Outputs`.
         detector_class: Your own class, or classes, if the file holds one.
     """
     path = Path(path).expanduser()
@@ -55,17 +55,22 @@ def load_detector(
         raise DamagedFileError(path, f"it has format {header['format']}", "Upgrade oodpaper.")
     given = detector_class if isinstance(detector_class, Sequence) else [detector_class]
     classes = {class_name(kind): kind for kind in [*_built_in(Detector), *given]}
-    model = model if isinstance(model, Classifier | None) else as_network(model)
+    model = model if isinstance(model, Classifier | None) else network_of(model)
     try:
         bound = upgrade(header, tensors, classes, _matching(model, header["model"], path))
         detector = _decode(header["detector"], tensors, classes, bound)
     except (KeyError, TypeError, AttributeError) as error:
         raise DamagedFileError(path, repr(error), _REMEDY) from error
-    if bound and not bound.matches(header["model"]["weights"], detector.model_answer, quick=False):
-        raise ValueError(
-            f"{path} was fitted to a network with other weights or other outputs; load the one "
-            "that it was fitted to, in the same precision, or fit the detector again"
-        )
+    upgrade_state(detector, header)
+    if bound := detector.model:
+        basis = detector.fitted_to.basis
+        if difference := basis.difference(bound.basis(None)) or basis.difference(
+            bound.basis(basis.shape)
+        ):
+            raise ValueError(
+                f"{path} was fitted to another network than this one, with {difference}; load the "
+                "one that it was fitted to, in the same precision, or fit the detector again"
+            )
     return detector
 
 
@@ -75,15 +80,16 @@ def _matching(model: Any, saved: dict[str, Any] | None, path: Path) -> Classifie
     if saved is None:
         raise ValueError(f"{path} was fitted to arrays, so no model can be checked; pass none")
     if not isinstance(model, Classifier):
-        return Classifier(model, **saved["settings"])
-    expected = Classifier(model.net, **saved["settings"]).settings()
+        return Classifier(model, **saved["settings"]).bound()
+    fitted = Classifier(model.net, **saved["settings"], batch_size=model.chosen_batch_size)
     for name, value in model.settings().items():
-        is_scale = name in ("mean", "std")  # which may have been through float32
-        if not (np.allclose(value, expected[name]) if is_scale else value == expected[name]):
+        expected = fitted.settings().get(name, value)
+        is_same = same_setting(name, value, expected) and (name != "size" or expected)
+        if name in model.stated and not is_same:
             raise ValueError(
-                f"{path} was fitted with {name}={expected[name]!r}, but the model has {value!r}"
+                f"{path} was fitted with {name}={expected!r}, but the model has {value!r}"
             )
-    return model
+    return fitted.bound()
 
 
 def _decode(
@@ -97,6 +103,8 @@ def _decode(
     ((kind, content),) = value.items()
     if kind in SEQUENCES:
         return SEQUENCES[kind](map(inner, content))
+    if kind in RECORDS:
+        return RECORDS[kind](**inner(content))
     if kind == "Detector":
         name, state = content
         if name not in classes:
@@ -114,7 +122,6 @@ def _decode(
         "dict": lambda: {inner(key): inner(item) for key, item in content},
         "Head": lambda: Head(*map(inner, content)),
         "Outputs": lambda: Outputs(**inner(content)),
-        "Calibration": lambda: Calibration(**inner(content)),
     }
     return readers[kind]()
 

@@ -74,6 +74,10 @@ class PODFineTuned(POD):
 
     g_cls: str = "average"
 
+    def view_of(self, outputs: Outputs) -> Outputs:
+        """The one logit is the pair head's, and does not stand for two classes."""
+        return outputs if self.is_built_in else super().view_of(outputs)
+
     def fit_outputs(self, train: Outputs) -> None:
         if train.head is None or len(train.head.weight) != 1:
             raise ValueError("POD+FT needs a network that was fine-tuned on pairs")

@@ -10,16 +10,20 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from oodpaper.classifier.basis import Basis
 from oodpaper.classifier.outputs import Head, Outputs
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.scoring.calibration import Calibration
+from oodpaper.scoring.fitted_to import FittedTo
 from oodpaper.scoring.scorable import Scorable
+from oodpaper.scoring.seen import Seen
 from oodpaper.system.storage import write_bytes
 from oodpaper.system.user_code import is_from_package
 from oodpaper.version import __version__
 
 FORMAT = 3
 SEQUENCES = {"list": list, "tuple": tuple, "set": set}
+RECORDS = {kind.__name__: kind for kind in (Calibration, FittedTo, Basis, Seen)}
 
 
 def save_detector(detector: Scorable, path: str | os.PathLike[str]) -> None:
@@ -70,8 +74,8 @@ def _encode(value: Any, where: str, tensors: dict[str, Tensor], model: Classifie
         return {"dict": [[inner(k, ""), inner(item, f"[{k!r}]")] for k, item in value.items()]}
     if kind is Outputs:
         return {"Outputs": inner(value.known() | {"labels": value.labels, "head": value.head}, "")}
-    if kind is Calibration:
-        return {"Calibration": inner(vars(value), "")}
+    if kind in RECORDS.values():
+        return {kind.__name__: inner(vars(value.blurred() if kind is Seen else value), "")}
     if isinstance(value, Scorable):
         state = {name: inner(item, f".{name}") for name, item in vars(value).items()}
         return {"Detector": [class_name(kind), state]}

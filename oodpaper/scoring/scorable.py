@@ -11,6 +11,7 @@ from oodpaper.classifier.hooks import Taps, average
 from oodpaper.classifier.outputs import Outputs
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.scoring.calibration import Calibration
+from oodpaper.scoring.fitted_to import FittedTo
 from oodpaper.system.user_code import is_from_package
 
 
@@ -22,10 +23,7 @@ class Scorable(ABC):
     #: The threshold and its promise, once `calibrate` has set them.
     calibration: Calibration | None = None
     model: Classifier | None = None
-    model_fingerprint: str | None = None  # of the weights as they were at the fit
-    model_answer: tuple[tuple[int, ...], Tensor] | None = None  # an image's shape, and its logits
-    train_checksums: Tensor | None = None
-    train_widths: dict[str, int] | None = None
+    fitted_to: FittedTo = FittedTo()
     is_fitted: bool = False
 
     def fit_outputs(self, train: Outputs) -> None:  # noqa: B027 (optional, so not abstract)
@@ -62,7 +60,9 @@ class Scorable(ABC):
             )
         if self.layer_names:
             outputs = outputs.but(reader=id(self))
-        return outputs if self.is_built_in else outputs.clone()
+        if (head := self.fitted_to.head) and "logits" not in outputs.parts:
+            outputs = outputs.with_head(head)
+        return outputs.with_two_logits() if self.is_built_in else outputs.clone()
 
     @property
     def needs_training_data(self) -> bool:
@@ -98,5 +98,5 @@ def _equal(a: Any, b: Any) -> bool:
 
 
 def shared_state(detector: Scorable) -> dict[str, Any]:
-    own = "epsilon", "calibration", "model_answer"
+    own = "epsilon", "calibration", "fitted_to"
     return {name: value for name, value in vars(detector).items() if name not in own}

@@ -5,14 +5,14 @@ epsilon along the sign of the gradient of the detector's own score, then score i
 done here, so any detector written in torch gets it by setting `epsilon`.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from oodpaper.classifier.outputs import Outputs, check_same_widths
+from oodpaper.classifier.basis import Basis, check_same_basis
+from oodpaper.classifier.outputs import Outputs
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.datasets.image_set import Images, ImageSet
 from oodpaper.scoring.scorable import Scorable, alike_but_for_epsilon, taps_of
@@ -25,8 +25,9 @@ def open_input(model: Classifier | None, data: Images | Outputs, name: str) -> I
     """Check a caller's argument as far as is possible without running the network."""
     if isinstance(data, Outputs):
         data.check(name)
-        if model and data.fingerprint:
-            _warn_if_stale(data, model.fingerprint(quick=True), name)
+        if model and data.origin:
+            check_same_basis({name: data.origin, "the model": model.basis(None)})
+            check_same_basis({name: data.origin, "the model": model.basis(data.origin.shape)})
         return data.detach()
     if model is None:
         raise ValueError(
@@ -34,14 +35,6 @@ def open_input(model: Classifier | None, data: Images | Outputs, name: str) -> I
             f"got {type(data).__name__}"
         )
     return model.open(data, name)
-
-
-def _warn_if_stale(outputs: Outputs, fingerprint: str | None, name: str) -> None:
-    if outputs.fingerprint and fingerprint not in (None, outputs.fingerprint):
-        warnings.warn(
-            f"{name} are the Outputs of other weights than the detector's; make them again.",
-            stacklevel=4,
-        )
 
 
 def check_model(model: object) -> None:
@@ -112,11 +105,14 @@ class Scorer:
                 f"{type(detector).__name__} has epsilon={detector.epsilon}, which moves the image: "
                 f"{name} must be images and not Outputs, or epsilon must be 0"
             )
+        basis = outputs.basis()
         for detector in self.detectors:
-            check_same_widths({"train": detector.train_widths or {}, name: outputs.widths()})
-            if self.model is None:
-                _warn_if_stale(outputs, detector.model_fingerprint, name)
-        for batch in outputs.but(labels=None).batches(_ROWS):
+            # With a model, `open_input` has compared the rest with the network as it is now.
+            fitted = detector.fitted_to.basis
+            check_same_basis(
+                {"the fit": Basis(fitted.widths) if self.model else fitted, name: basis}
+            )
+        for batch in outputs.but(labels=None, class_names=None).batches(_ROWS):
             batch = batch.but(memory={})
             yield np.stack([score_outputs(detector, batch) for detector in self.detectors])
 
@@ -141,7 +137,7 @@ class Scorer:
                 _uphill(group[0], clean, pixels, model.dtype, describe)
                 for group in self.stepping_groups
             ]
-        clean = clean.detach().but(memory={})
+        clean = (clean.detach() if self.stepping_groups else clean).but(memory={})
         scores = {id(detector): score_outputs(detector, clean) for detector in still}
         with torch.no_grad():
             for group, direction in zip(self.stepping_groups, directions, strict=True):

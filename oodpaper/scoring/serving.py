@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from oodpaper.classifier.foreign import Foreign
 from oodpaper.classifier.outputs import Outputs
+from oodpaper.classifier.wrapper import pattern
+from oodpaper.datasets.labels import NO_CLASS
 from oodpaper.scoring.scorable import Scorable, taps_of
 
 Values = TypeVar("Values")
@@ -16,7 +18,7 @@ Values = TypeVar("Values")
 class Prediction(NamedTuple, Generic[Values]):
     """One entry per image."""
 
-    #: The index of the largest logit. With one logit, 1 if it is positive and else 0.
+    #: The index of the largest logit. With one logit, 1 if it is positive, else 0. With none, -1.
     label: Values
     #: Higher is more in-distribution.
     score: Values
@@ -25,11 +27,22 @@ class Prediction(NamedTuple, Generic[Values]):
 
 
 class Label(Scorable):
-    """Rides along in a detector's pass."""
+    """Rides along in a detector's pass, and reads the head that it fitted to an embedding."""
+
+    def __init__(self, detector: Scorable) -> None:
+        self.fitted_to = detector.fitted_to
 
     def score_outputs(self, batch: Outputs) -> Tensor:
-        logits = batch.logits
-        return logits.argmax(dim=1) if logits.shape[1] > 1 else (logits[:, 0] > 0).long()
+        if "logits" in batch.known():
+            return batch.predicted()
+        return torch.full_like(batch.held("features")[:, 0], NO_CLASS, dtype=torch.long)
+
+
+class Checksum(Scorable):
+    """Rides along likewise."""
+
+    def score_outputs(self, batch: Outputs) -> Tensor:
+        return batch.checksums()
 
 
 class Served(nn.Module):
@@ -45,15 +58,15 @@ class Served(nn.Module):
                 f"{name} has epsilon={detector.epsilon}, whose gradient no exported graph can "
                 "take. Use predict, or a detector with epsilon=0."
             )
-        shape = detector.model_answer[0] if detector.model_answer else model.last_shape
-        if shape is None:
+        if not (shape := model.last_shape or model.form.sides and detector.fitted_to.basis.shape):
             raise ValueError("the images' size is not known: score one first, or fit again")
-        model.answer(shape)
-        self.reading, self.detector = model.last_reading, copy.deepcopy(detector)
+        model.last_shape = shape
+        self.reading, self.detector = copy.deepcopy((model.reading(pattern(shape)), detector))
         assert self.detector.model and detector.calibration
         self.model, self.threshold = self.detector.model, detector.calibration.threshold
         self.net = self.model.net.requires_grad_(False)
         self.eval()
+        self.model.refresh()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         if not pixels.is_floating_point():
@@ -64,5 +77,6 @@ class Served(nn.Module):
         score = torch.as_tensor(self.detector.score_outputs(self.detector.view_of(outputs)))
         # Written so that a NaN is flagged. A Python float would be exported as float32.
         is_ood = ~(score >= torch.tensor(self.threshold, dtype=torch.float64))
-        label = Label().score_outputs(outputs)
+        labeller = Label(self.detector)
+        label = labeller.score_outputs(labeller.view_of(outputs))
         return label.to(pixels.device), score.to(pixels.device), is_ood.to(pixels.device)

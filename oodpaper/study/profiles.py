@@ -24,11 +24,11 @@ from oodpaper.runner.recipes import MOST_SEED, FineTuning, Recipe, check_network
 from oodpaper.system.checks import check_choice, check_count, check_name, check_number
 from oodpaper.system.folders import default_data_folder
 from oodpaper.system.user_code import blaming, find
+from oodpaper.training.linear_head import HEAD_SCHEDULE
 from oodpaper.training.loop import MOST_EPOCHS, Schedule
 
 REGIMES = ("full", "low")
 ADJUSTABLE = ("seeds", "datasets", "fraction", "epochs")
-HEAD_SCHEDULE = Schedule(epochs=20, lr=0.01)  # on frozen features
 # These stand beside the paper's figures, name a choice among detectors, or are columns of rows.
 _TAKEN = re.compile(
     r"msp|odin|mahalanobis|pod|pod_ft|.*_tuned|(paper|any)_choice|id|ood|regime|seed|method|network"

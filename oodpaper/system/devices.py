@@ -3,9 +3,10 @@
 import os
 import platform
 import shutil
+import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -109,6 +110,31 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def shared_by_threads(
+    switch: Callable[[], AbstractContextManager],
+) -> Callable[[], AbstractContextManager]:
+    """For a switch of the whole process: the first thread in sets it, the last out resets it."""
+    lock, undo, users = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    def shared() -> Iterator[None]:
+        nonlocal users
+        with lock:
+            if not users:
+                undo.enter_context(switch())
+            users += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users -= 1
+                if not users:
+                    undo.close()
+
+    return shared
+
+
+@shared_by_threads
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Keep convolutions and matrix products from rounding their inputs to TF32 or bfloat16.

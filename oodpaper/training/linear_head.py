@@ -1,6 +1,7 @@
 """Training a linear head on frozen features, with the loop that trains whole networks."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +11,15 @@ from torch import Tensor, nn
 from oodpaper.networks.network import Network
 from oodpaper.system.devices import seeded
 from oodpaper.training.loop import Schedule, make_optimiser, train_epochs
+
+HEAD_SCHEDULE = Schedule(epochs=20, lr=0.01)
+_LEAST_STEPS = 200
+
+
+def head_schedule(images: int) -> Schedule:
+    """The study's, but longer for a user's few images, of which an epoch takes a step or two."""
+    steps = math.ceil(images / HEAD_SCHEDULE.batch_size)
+    return replace(HEAD_SCHEDULE, epochs=max(HEAD_SCHEDULE.epochs, _LEAST_STEPS // steps))
 
 
 @dataclass

@@ -65,9 +65,9 @@ def test_the_logits_and_their_head_are_found_among_other_outputs_and_layers(endi
     assert_reads(net, tiny_net()(PIXELS), net.body(PIXELS), has_head=True)
 
 
-def test_outputs_that_could_each_be_the_logits_are_not_chosen_in_silence():
+def test_outputs_that_could_each_be_the_logits_are_refused():
     wide = nn.Linear(6, 16)
-    with pytest.warns(UserWarning, match="3 and 16 wide; the first is read"):
+    with pytest.raises(ValueError, match="3 and 16 wide. Wrap it"):
         op.Classifier(Net(lambda n, h: (n.head(h), n.wide(h)), wide=wide)).outputs(PIXELS)
     with pytest.raises(ValueError, match="16 and 3 wide. Wrap it"):
         op.Classifier(Net(lambda n, h: (n.wide(h).tanh(), n.head(h)), wide=wide)).outputs(PIXELS)
@@ -80,13 +80,51 @@ def test_outputs_that_could_each_be_the_logits_are_not_chosen_in_silence():
         (Prototypes(5), lambda n, h: n.last(n.neck(h))),
         (nn.Linear(5, 3), lambda n, h: n.last(n.neck(h)).div_(2)),
         (nn.Linear(5, 3), lambda n, h: (n.last(n.neck(h)) / 2, n.head(h))[0]),
+        (nn.Linear(5, 3), lambda n, h: n.last(n.neck(h)) + torch.tensor([1, 0, -2])),
+        (nn.Linear(5, 9), lambda n, h: n.last(n.neck(h))[:, [7, 0, 4]]),
     ],
 )
 def test_a_head_that_is_not_linear_gives_the_features_and_is_refused_to_react(last, ending):
     net = Net(ending, neck=nn.Linear(6, 5), last=last)
     assert_reads(net, net(PIXELS), net.neck(net.body(PIXELS)), has_head=False)
-    with pytest.warns(UserWarning, match="no weight"), pytest.raises(ValueError, match="the head"):
+    with pytest.raises(ValueError, match="the head"):
         op.ReAct(100).fit(op.Classifier(net), TRAIN)
+
+
+class Adapted(nn.Module):
+    def __init__(self, base):
+        super().__init__()
+        self.base, self.down, self.up = base, nn.Linear(6, 2), nn.Linear(2, 3, bias=False)
+
+    def forward(self, h):
+        return self.base(h) + 0.5 * self.up(self.down(h))
+
+
+def test_a_head_with_an_adapter_is_the_linear_layer_that_merging_them_gives():
+    net = Net(lambda n, h: n.head(h))
+    net.head = head = Adapted(net.head)
+    assert_reads(net, net(PIXELS), net.body(PIXELS), has_head=True)
+    merged = head.base.weight + 0.5 * head.up.weight @ head.down.weight
+    found = op.Classifier(net).outputs(PIXELS).head.weight
+    torch.testing.assert_close(found, merged.double(), rtol=0, atol=1e-5)
+
+
+def test_the_two_heads_of_a_distilled_network_are_one_head_on_both_inputs():
+    net = Net(lambda n, h: (n.head(h) + n.other(h[:, :4] ** 2)) / 2, other=nn.Linear(4, 3))
+    h = net.body(PIXELS)
+    assert_reads(net, net(PIXELS), torch.cat([h, h[:, :4] ** 2], dim=1), has_head=True)
+
+
+def test_an_inner_linear_layer_that_runs_last_is_not_taken_for_the_head():
+    net = Net(
+        lambda n, h: n.neck(h).relu() @ n.matrix, neck=nn.Linear(6, 50), matrix=torch.rand(50, 3)
+    )
+    with pytest.raises(ValueError, match=r"Classifier\(layer=\)"):
+        op.KNN().fit(op.Classifier(net), PIXELS)
+    assert op.KNN().fit(op.Classifier(net, layer="body"), PIXELS).bank.shape == (9, 6)
+    np.testing.assert_allclose(
+        op.MaxLogit().fit(op.Classifier(net)).score(PIXELS), net(PIXELS).amax(1).detach(), 1e-5
+    )
 
 
 def test_a_convolution_on_pooled_features_is_a_head():
@@ -170,33 +208,6 @@ def test_knn_warns_of_a_class_smaller_than_its_default_k():
         op.KNN().fit(train=train)
 
 
-@pytest.mark.parametrize("kind", [op.KNN, op.MSP])
-def test_calibrating_on_the_images_of_the_fit_gets_a_warning(kind):
-    model = op.Classifier(tiny_net())
-    detector = kind().fit(model, TRAIN).calibrate(HELD_OUT)
-    for again in (as_pixels(TRAIN[0][70:5:-1].copy()), model.outputs(TRAIN[0][:65])):
-        with pytest.warns(UserWarning, match="65 of the 65 calibration images were also given"):
-            detector.calibrate(again)
-
-
-def test_calibrating_on_the_arrays_of_the_fit_gets_a_warning():
-    features = np.random.default_rng(0).random((200, 4), np.float32)
-    detector = op.KNN().fit(train=op.Outputs(features[:100])).calibrate(op.Outputs(features[100:]))
-    with pytest.warns(UserWarning, match="30 of the 60 calibration images"):
-        detector.calibrate(op.Outputs(features[70:130]))
-
-
-def test_outputs_of_earlier_weights_get_a_warning():
-    model = op.Classifier(tiny_net())
-    old = model.outputs(TRAIN)
-    op.KNN().fit(model, old)
-    model.net.load_state_dict(tiny_net(seed=1).state_dict())
-    with pytest.warns(UserWarning, match="train are the Outputs of other weights"):
-        op.KNN().fit(model, old)
-    with pytest.warns(UserWarning, match="images are the Outputs of other weights"):
-        op.KNN().fit(train=old).score(model.outputs(PIXELS))
-
-
 def test_a_head_under_the_networks_own_autocast_is_proved():
     def ending(net, features):
         with torch.autocast("cpu", torch.bfloat16):
@@ -205,14 +216,3 @@ def test_a_head_under_the_networks_own_autocast_is_proved():
     model = op.Classifier(Net(ending))
     found = op.ReAct(100).fit(model, TRAIN).score(TRAIN[0])
     np.testing.assert_allclose(found, op.Energy().fit(model).score(TRAIN[0]), atol=0.1)
-
-
-def test_rows_whose_width_follows_the_images_size_are_refused():
-    class Positions(op.Gram):
-        def reduce_map(self, maps):
-            return maps.mean(dim=1).flatten(1)
-
-    images = [*noise_images(4, side=8), *noise_images(4, side=4)]
-    refusal = pytest.raises(ValueError, match=r"\(64,\).*\(16,\).*set the model's `size`")
-    with pytest.warns(UserWarning, match="its own size"), refusal:
-        Positions(["0"]).fit(op.Classifier(tiny_net()), images)

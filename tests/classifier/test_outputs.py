@@ -38,14 +38,14 @@ def test_logits_alone_serve_the_detectors_that_read_nothing_else():
 
 def test_arrays_from_another_layer_than_the_fits_are_refused():
     detector = op.KNN().fit(train=op.Outputs(FEATURES, LOGITS))
-    with pytest.raises(ValueError, match="the features number 4 in train, 3 in images"):
+    with pytest.raises(ValueError, match="the fit and images come from .* 4 and 3 features"):
         detector.score(op.Outputs(FEATURES[:, :3]))
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_square_kernel_that_was_not_transposed_is_noticed():
+def test_a_square_kernel_that_was_not_transposed_is_refused():
     kernel, bias = FEATURES[:4], np.ones(4)
     arrays = FEATURES, (FEATURES @ kernel + bias).astype(np.float16)
     op.ASH().fit().score(op.Outputs(*arrays, head=(kernel.T, bias)))
-    with pytest.warns(UserWarning, match="does not turn its features into its logits"):
+    with pytest.raises(ValueError, match="does not turn its features into its logits"):
         op.ASH().fit().score(op.Outputs(*arrays, head=(kernel, bias)))

@@ -1,4 +1,6 @@
 import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -88,8 +90,8 @@ def test_logits_are_found_in_a_wrapper_and_before_a_softmax(after):
     [
         (lambda x: (x / 2).softmax(1), "are probabilities"),
         (lambda x: (x / 2).log_softmax(1), "are log-probabilities"),
-        (lambda x: x.argmax(1).tolist(), "must return 9 x classes logits"),
-        (lambda x: x.T, r"got shape \(3, 9\)"),
+        (lambda x: x.argmax(1).tolist(), "must return a row of logits or features per image"),
+        (lambda x: x.T, "a row per image, but returns a column"),
         (lambda x: x * torch.inf, r"logits of images\[0\] hold NaN or infinity"),
     ],
 )
@@ -115,7 +117,7 @@ def test_the_network_is_left_as_it_was(fails):
     detector = op.Mahalanobis(epsilon=0.01).fit(tiny_model(net), train)
     if fails:
         with pytest.raises(RuntimeError, match="set the model's `size`"):
-            detector.score(noise_images(2, side=1))
+            tiny_model(net).outputs(noise_images(2, side=1))
     else:
         in_eval_mode = op.Mahalanobis(epsilon=0.01).fit(tiny_model(), train)
         assert np.array_equal(detector.score(IMAGES), in_eval_mode.score(IMAGES))
@@ -248,10 +250,55 @@ def test_a_channel_count_that_has_the_images_proportions_by_chance_changes_nothi
     assert_same(features, net[0](pixels).mean(dim=(2, 3)))
 
 
-@pytest.mark.filterwarnings("error")
-def test_features_from_a_linear_layer_that_is_not_the_head_get_a_warning():
-    net = Around(after=lambda x: x @ torch.eye(3, 2))  # a head that is no nn.Linear
-    with pytest.warns(UserWarning, match="no weight and bias turn them into the logits"):
-        op.KNN().fit(tiny_model(net), IMAGES)
-    op.KNN().fit(tiny_model(net, layer="net"), IMAGES)
-    op.KNN().fit(tiny_model(), IMAGES)
+class Prepared(nn.Module):
+    """As LeViT's attention, it makes a table for evaluation."""
+
+    def train(self, mode=True):
+        self.table = None if mode else torch.ones(3)
+        return super().train(mode)
+
+    def forward(self, x):
+        return x if self.training else x + self.table
+
+
+def test_a_modules_own_train_method_is_called_both_ways():
+    net = nn.Sequential(tiny_net(), Prepared()).train()
+    detector = op.MaxLogit().fit(tiny_model(net)).calibrate(noise_images(60))
+    expected = op.MaxLogit().fit(tiny_model()).score(IMAGES) + 1
+    np.testing.assert_allclose(detector.score(IMAGES), expected, rtol=1e-5)
+    assert net[1].training and net[1].table is None
+
+
+@pytest.mark.parametrize(
+    "net, message",
+    [
+        (nn.BatchNorm1d(3, track_running_stats=False), "BatchNorm1d without running statistics"),
+        (lambda x: nn.functional.dropout(x.repeat(1, 9)), "other outputs at each pass"),
+        (lambda x: x - x.mean(dim=0), "depend on the other images of its batch"),
+    ],
+)
+def test_a_network_whose_outputs_depend_on_more_than_the_image_is_refused(net, message):
+    with pytest.raises(ValueError, match=message):
+        op.MSP().fit(tiny_model(Around(after=net))).score(IMAGES)
+
+
+def test_a_network_that_its_batch_moves_slightly_gets_one_image_at_a_time():
+    net = Around(before=lambda x: x * (1 + 0.02 * x.max()))
+    expected = torch.cat([net(image) for image in normalised(as_pixels(IMAGES)).split(1)])
+    assert_same(tiny_model(net).outputs(IMAGES).logits, expected)
+
+
+def test_a_pass_through_one_network_does_not_wait_for_another():
+    slow, quick = (op.MSP().fit(tiny_model()) for _ in range(2))
+    is_inside, may_leave = threading.Event(), threading.Event()
+    slow.model.net.register_forward_hook(lambda *_: is_inside.set() or may_leave.wait() and None)
+    before = torch.backends.cudnn.allow_tf32
+    with ThreadPoolExecutor(2) as threads:
+        waiting = threads.submit(slow.score, IMAGES)
+        try:
+            assert is_inside.wait(60)
+            scores = threads.submit(quick.score, IMAGES).result(60)
+            assert not torch.backends.cudnn.allow_tf32  # the first still needs full precision
+        finally:
+            may_leave.set()
+    assert np.array_equal(waiting.result(), scores) and torch.backends.cudnn.allow_tf32 == before

@@ -163,13 +163,13 @@ def test_a_grid_costs_one_pass_over_each_set():
     sets = {"train": labelled_images(30), "test": noise_images(4), "ood": {"x": noise_images(5, 1)}}
     grids = {"knn": [op.KNN(k) for k in (1, 2, 3)], "odin": [op.ODIN(1), op.ODIN(10)]}
     op.compare(model, grids, **sets, validation=(noise_images(6, 2), noise_images(7, 3)))
-    assert sorted(n for n in seen if n > 1) == [4, 5, 6, 7, 30]  # a fit also tries one image
+    assert sorted(n for n in seen if n > 1) == [3, 4, 5, 6, 7, 30]  # the head is proved on 3
 
 
 def test_tuning_on_a_part_of_the_test_images_is_refused():
     test, ood, grid = noise_images(20), noise_images(20, 1), {"odin": [op.ODIN(1), op.ODIN(10)]}
     validation = noise_images(5, 2), ood[:5].copy()
-    with pytest.raises(ValueError, match=r"5 validation images are also in ood\['x'\]"):
+    with pytest.raises(ValueError, match=r"5 of .* from ood\['x'\] are also validation"):
         op.compare(tiny_model(), grid, test=test, ood={"x": ood}, validation=validation)
 
 
@@ -207,19 +207,11 @@ def test_a_loader_that_shuffles_keeps_each_label_with_its_prediction():
     np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-5)
 
 
-@pytest.mark.parametrize("labels", [None, np.arange(40) % 3 + 1, np.arange(40) % 2])
+@pytest.mark.parametrize("labels", [None, np.arange(40) % 4, np.arange(40) % 2])
 def test_wrong_predictions_stand_in_only_if_the_labels_are_the_networks(labels):
-    with pytest.warns(UserWarning, match="not labelled with the network's 3 classes"):
+    with pytest.warns(UserWarning, match="not labelled with the network's classes"):
         result = op.compare(tiny_model(), {"msp": op.MSP()}, test=(noise_images(40), labels))
     assert len(result.table) == 4
-
-
-@pytest.mark.filterwarnings("error")
-def test_sets_of_different_sizes_get_a_warning():
-    sets = {"test": noise_images(2), "ood": {"x": noise_images(2, side=24)}}
-    with pytest.warns(UserWarning, match=r"6 x 6 px but ood\['x'\] of 24 x 24 px"):
-        op.compare(tiny_model(), {"msp": op.MSP()}, **sets)
-    op.compare(tiny_model(size=6), {"msp": op.MSP()}, **sets)
 
 
 def test_a_file_that_is_no_image_is_named_before_the_training_images_are_read(tmp_path):
@@ -247,7 +239,7 @@ def test_a_file_that_is_no_image_is_named_before_the_training_images_are_read(tm
         ({"ood": {"far": "no/such/folder"}}, r"ood\['far'\]: there is no folder"),
         (
             {"test": op.Outputs(logits=[[1, 2]]), "ood": {"x": op.Outputs(logits=[[1, 2, 3]])}},
-            r"logits number 2 in test, 3 in ood\['x'\]",
+            r"test and ood\['x'\] come from different models, with 2 and 3 logits",
         ),
     ],
 )
@@ -263,5 +255,5 @@ def test_costs_need_no_disk_and_bear_with_a_tensor_that_cannot_be_saved(monkeypa
     detectors["odd"].spectrum = torch.zeros(3, dtype=torch.complex128)
     sets = {"train": labelled_images(900), "test": noise_images(4), "ood": {"x": noise_images(5)}}
     knn, odd = op.compare(tiny_model(), detectors, **sets).costs(sets["test"])["bytes"]
-    assert 0 < knn - 900 * (6 * 4 + 3 * 8) < 2000  # features; a scale, an offset and a checksum
+    assert 0 < knn - 900 * (6 * 4 + 2 * 8) < 4000  # features, a scale and an offset; a sketch
     assert np.isnan(odd)

@@ -3,7 +3,15 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    IterableDataset,
+    Sampler,
+    SubsetRandomSampler,
+    TensorDataset,
+    WeightedRandomSampler,
+)
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -112,7 +120,6 @@ def test_images_are_read_as_their_batch_is_due():
         ([{"photo": IMAGES[0]}], "holds a dict where an image should be"),
         (None, "got NoneType"),
         (pd.DataFrame({"path": ["a.png"]}), "got DataFrame"),
-        ((DataLoader(PIXELS, shuffle=True), LABELS), "a DataLoader that shuffles"),
         ([Image.new("RGB", (6, 6)), Image.new("F", (6, 6))], r"images\[1\] cannot be read"),
     ],
 )
@@ -121,17 +128,40 @@ def test_wrong_images_are_refused(images, message):
         op.MSP().fit(tiny_model()).score(images)
 
 
-def test_a_shuffling_loader_gets_a_warning():
-    with pytest.warns(UserWarning, match="do not line up"):
-        op.MSP().fit(tiny_model()).score(DataLoader(DATASET, shuffle=True))
+class Reshuffled(Sampler):
+    def __iter__(self):
+        return iter(torch.randperm(len(PIXELS)).tolist())
 
 
-def test_mixed_sizes_are_scored_each_at_its_own():
-    detector = op.MSP().fit(tiny_model())
-    images = [noise_images(1, seed, side)[0] for seed, side in enumerate([6, 6, 9, 6])]
-    with pytest.warns(UserWarning, match=r"images\[2\] has 9 x 9 px"):
-        scores = detector.score(images)
-    np.testing.assert_allclose(scores, [detector.score(i[None])[0] for i in images], rtol=1e-5)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"shuffle": True, "batch_size": 4},
+        {"drop_last": True, "batch_size": len(PIXELS) - 1},
+        {"sampler": WeightedRandomSampler([1.0] * len(PIXELS), 3)},
+        {"sampler": Reshuffled(), "batch_size": None},
+        {"batch_sampler": BatchSampler(Reshuffled(), 4, drop_last=True)},
+    ],
+)
+def test_a_loader_that_reorders_or_loses_images_is_read_in_its_datasets_order(options):
+    expected = tiny_model().outputs((PIXELS, LABELS))
+    for images in (DataLoader(DATASET, **options), (DataLoader(PIXELS, **options), LABELS)):
+        found = tiny_model().outputs(images)
+        torch.testing.assert_close(found.logits, expected.logits, rtol=0, atol=1e-5)
+        assert found.labels.equal(expected.labels)
+
+
+def test_a_loader_that_draws_from_a_subset_keeps_to_it():
+    loader = DataLoader(DATASET, 2, sampler=SubsetRandomSampler([4, 1, 2]))
+    assert torch.cat(list(ImageSet(loader, "", ImageFormat()).batches(9))).equal(PIXELS[[4, 1, 2]])
+
+
+def test_a_subclass_of_tensor_is_read_as_a_plain_one():
+    class Tagged(torch.Tensor):
+        pass
+
+    assert type(tiny_model().outputs(PIXELS.as_subclass(Tagged)).features) is torch.Tensor
+    assert type(op.Outputs(torch.ones(2, 2).as_subclass(Tagged)).features) is torch.Tensor
 
 
 def test_a_camera_sized_image_needs_a_size():

@@ -79,7 +79,7 @@ def test_a_degenerate_fit_names_its_cause(detector, train, message):
         "Combined",
     ],
 )
-def test_a_binary_classifiers_one_logit_is_refused_and_the_remedy_favours_no_class(name):
+def test_a_binary_classifiers_one_logit_is_read_as_two_that_favour_no_class(name):
     rng = np.random.default_rng(0)
     left, right, neither = (
         np.abs(centre + rng.normal(0, 0.2, (60, 4))) for centre in np.eye(4)[:3] * 5
@@ -91,9 +91,8 @@ def test_a_binary_classifiers_one_logit_is_refused_and_the_remedy_favours_no_cla
         train, *tests = (op.Outputs(h, h @ head.T, head=(head, None)) for h in sets)
         return map(getattr(op, name)().fit(train=train).score, tests)
 
-    with pytest.raises(ValueError, match="two outputs, -z/2 and z/2"):
-        list(scores(weight))
-    of_left, of_right, of_neither = scores(np.r_[-weight, weight] / 2)
+    of_left, of_right, of_neither = found = list(scores(weight))
+    np.testing.assert_allclose(found, list(scores(np.r_[-weight, weight] / 2)), atol=1e-9)
     assert min(op.auroc(of_left, of_neither), op.auroc(of_right, of_neither)) > 0.95
 
 

@@ -62,7 +62,7 @@ def test_layered_mahalanobis_agrees_with_pytorch_ood(net):
     """The peer halves the distance, and does not divide the scatter by the number of images."""
     net = torch.nn.Sequential(*net[:6], *net[6:]).float()
     torch.nn.init.normal_(net[0].weight, generator=torch.Generator().manual_seed(0))
-    pixels = torch.rand(300, 3, 4, 4, generator=torch.Generator().manual_seed(0))
+    pixels = torch.rand(300, 3, 6, 6, generator=torch.Generator().manual_seed(0))
     theirs = peer.MultiMahalanobis([net[:3], net[3:6]], alpha=[2, 0.5])
     theirs.fit(DataLoader(TensorDataset(pixels, TRAIN[1]), 64))
     ours = op.LayeredMahalanobis(["2", "5"], [2, 0.5]).fit(op.Classifier(net), (pixels, LABELS))

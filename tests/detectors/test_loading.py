@@ -48,6 +48,7 @@ def test_a_fresh_process_loads_every_built_in_detector():
 def test_a_bare_network_gets_the_saved_preprocessing(path):
     loaded = op.load_detector(path, tiny_net())
     assert loaded.model.settings() == tiny_model(size=6).settings()
+    assert op.load_detector(path, tiny_model()).model.settings() == loaded.model.settings()
 
 
 def test_other_weights_or_preprocessing_are_refused(path):
@@ -58,7 +59,7 @@ def test_other_weights_or_preprocessing_are_refused(path):
         (nudged, "other weights"),
         (op.Classifier(tiny_net(), 0.5, STD, size=6), "fitted with mean="),
         (op.Classifier(tiny_net(), MEAN, STD, "4", size=6), "layer=None, but the model has '4'"),
-        (tiny_model(), "size=6"),
+        (tiny_model(size=8), "size=6"),
     ]:
         with pytest.raises(ValueError, match=message):
             op.load_detector(path, model)

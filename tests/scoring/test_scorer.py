@@ -45,7 +45,7 @@ def test_compare_passes_over_each_image_once_for_gradient_free_detectors():
     detectors = {"a": op.MSP(), "b": op.ODIN(), "c": op.Mahalanobis(), "d": op.POD()}
     ood = {"x": noise_images(7), "y": noise_images(5, 1)}
     op.compare(model, detectors, train=labelled_images(30), test=noise_images(11, 2), ood=ood)
-    assert counts == {"forward": 30 + 11 + 7 + 5 + 2, "backward": 0}  # a trial image, twice
+    assert counts == {"forward": 30 + 11 + 7 + 5 + 7, "backward": 0}  # the fit's proofs take 7
 
 
 def test_shared_passes_give_each_detector_the_scores_it_has_alone():

@@ -9,7 +9,6 @@ import torch
 import oodpaper as op
 from oodpaper.detectors import PODFineTuned
 from oodpaper.detectors.loading import _built_in
-from tests.detectors.test_loading import as_format_1
 from tests.tiny_classifier import (
     MEAN,
     STD,
@@ -78,7 +77,7 @@ def test_predict_makes_one_pass():
 def test_the_module_resizes_and_outlives_further_training():
     net = torch.nn.Sequential(tiny_net(), torch.nn.Softmax(1)).train()
     detector = calibrated(op.Energy(), tiny_model(net, size=6, crop=0.75))
-    pixels = as_pixels(noise_images(5, side=11))
+    pixels = torch.rand(5, 3, 11, 11)
     expected, module = detector.score(pixels), detector.as_module()
     net[0][0].weight.data += 1
     any_count = ({0: torch.export.Dim.DYNAMIC},)
@@ -102,15 +101,6 @@ def test_what_cannot_be_served_says_why():
         op.MSP().fit().calibrate(tiny_model().outputs(HELD_OUT)).as_module()
     with pytest.raises(ValueError, match=r"floats in \[0, 1\]"):
         calibrated(op.MSP()).as_module()(torch.from_numpy(HELD_OUT))
-
-
-def test_a_file_that_notes_no_shape_is_served_at_its_size(tmp_path):
-    detector = calibrated(op.KNN(), tiny_model(size=6))
-    detector.model_answer = None
-    detector.save(tmp_path / "knn")
-    as_format_1(tmp_path / "knn")
-    module = op.load_detector(tmp_path / "knn", tiny_net()).as_module()
-    np.testing.assert_allclose(module(PIXELS)[1], detector.score(PIXELS), atol=1e-5)
 
 
 def test_threads_that_share_a_detector_get_their_own_images_scores():
