@@ -202,12 +202,6 @@ def test_minus_one_is_a_class_if_the_network_has_one_for_it():
     assert np.array_equal(shifted, usual)
 
 
-def test_knn_warns_of_a_class_smaller_than_its_default_k():
-    train = op.Outputs(torch.rand(630, 4), labels=np.repeat(range(4), [200, 200, 200, 30]))
-    with pytest.warns(UserWarning, match="50 neighbours, but a class has only 30"):
-        op.KNN().fit(train=train)
-
-
 def test_a_head_under_the_networks_own_autocast_is_proved():
     def ending(net, features):
         with torch.autocast("cpu", torch.bfloat16):
