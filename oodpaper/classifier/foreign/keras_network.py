@@ -58,7 +58,8 @@ class KerasNetwork(Foreign):
         return made.movedim(3, 1) if is_map and self.has_channels_last else made
 
     def _before_learning(self, images: Tensor) -> list[np.ndarray]:
-        seen, thread = [], threading.get_ident()
+        seen: list[np.ndarray] = []
+        thread = threading.get_ident()
 
         def note(layer: Any, given: tuple) -> None:
             if threading.get_ident() == thread:  # the model may be serving in another
@@ -89,7 +90,7 @@ def _load(path: Path, keras: Any) -> Any:
 
 def _shape_of_subclass(model: Any) -> Shape:
     """It has no `inputs`. The batch that it was built with shows its channels, but not its size."""
-    built = (model.get_build_config() or {}).get("input_shape") or ()
+    built: Any = (model.get_build_config() or {}).get("input_shape") or ()
     if len(built) == 3:
         return None, None, None
     if len(built) == 4 and built[1] in (1, 3) and built[3] not in (1, 3):

@@ -52,7 +52,7 @@ class OnnxHead(nn.Module):
 
 def heads_of(graph: Graph, outputs: list[str]) -> list[OnnxHead]:
     """The last product on each path to an output, unless it is a convolution of several pixels."""
-    last = {}
+    last: dict[str, Node] = {}
     for output in outputs:
         products = graph.products([output])
         inner = {n.output[0] for n in graph.products([name for p in products for name in p.input])}

@@ -40,8 +40,8 @@ class OnnxNetwork(Foreign):
         self.register_buffer("identity", identity)
         # The heads are no submodules, which the fingerprint would hash.
         layers = {f"head{i or ''}": head for i, head in enumerate(heads)}
-        layers |= {f"{name}.input": head.input for name, head in layers.items()}
-        vars(self).update(heads=heads, foreign_layers=layers)
+        inputs = {f"{name}.input": head.input for name, head in layers.items()}
+        vars(self).update(heads=heads, foreign_layers=layers | inputs)
         # Dynamic quantising takes its scale from the whole batch, so each image runs alone.
         self.runs_alone = any(node.op_type.startswith("DynamicQuant") for node in graph.nodes)
         early = graph.leading_to([graph.real_input(node) for node in first])
