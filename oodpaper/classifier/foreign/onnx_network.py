@@ -27,7 +27,8 @@ class OnnxNetwork(Foreign):
             if not outputs:
                 raise ValueError("it has no outputs")
             returned = list(dict.fromkeys(map(graph.to_read, outputs)))
-            heads = heads_of(graph, returned)
+            is_headless = all(has_no_head(graph.steps_back(output)) for output in outputs)
+            heads = [] if is_headless else heads_of(graph, returned)
             session = graph.session([*returned, *(n for h in heads for n in (h.given, h.made))])
             kind = graph.inputs[0].type.tensor_type.elem_type
             number_type = onnx.helper.tensor_dtype_to_np_dtype(kind).name
@@ -47,7 +48,7 @@ class OnnxNetwork(Foreign):
         early = graph.leading_to([graph.real_input(node) for node in first])
         names = [node.output[0] for node in early if node.output[0] in graph.carrying]
         self._first_steps = graph.session(names) if names else None
-        self.record = self._read_record(all(has_no_head(graph.steps_back(o)) for o in outputs))
+        self.record = self._read_record(is_headless)
         self._first_steps = None
 
     def forward(self, images: Tensor) -> list[Tensor]:
