@@ -150,10 +150,11 @@ class Classifier:
 
     def reading(self, pixels: Tensor) -> Reading:
         """Where a pass on such images has its features and logits. It is proved once."""
-        key = *pixels.shape[1:], self.layer, self.returns
+        count = int(max(1, min(3, self.batch_size, self._batch_pixels / pixels.shape[2:].numel())))
+        key = *pixels.shape[1:], self.layer, self.returns, count
         if key not in self._known.memory:
             with self.exact_arithmetic(), torch.no_grad(), self._known.noting_scratch():
-                self._known.memory[key] = self._prove(pixels.detach())
+                self._known.memory[key] = self._prove(pixels.detach(), count)
         return self._known.memory[key]
 
     def normalised(self, pixels: Tensor) -> Tensor:
@@ -253,12 +254,12 @@ class Classifier:
             memory[key] = Basis(*found, rounding)
         return memory[key]
 
-    def _prove(self, pixels: Tensor) -> Reading:
-        """On made-up images, so that the reading does not depend on which images came first."""
+    def _prove(self, pixels: Tensor, count: int) -> Reading:
+        """On `count` made-up images, so that the reading does not depend on which came first."""
         check_batch_norms(self._known.modules)
         image = pattern(pixels.shape[1:]).to(pixels)
         probes = torch.cat([image, image.flip(3).cumsum(3) / image.shape[3], 1 - image / 4])
-        for images in (probes, pixels[:3]):  # the network may overflow on the made-up ones
+        for images in (probes[:count], pixels[:count]):  # the network may overflow on the made-up ones
             _, seen = self._watch(images, hooks.watchable(self.net))
             reading = self._find_reading(seen, len(images))
             together = reading.apply(seen)

@@ -322,7 +322,7 @@ def test_a_timm_name_takes_the_head_of_the_weights_file():
     trained = pytest.importorskip("timm").create_model("test_resnet", num_classes=5)
     torch.save(trained.state_dict(), "five.pt")
     net, _ = load_model("test_resnet", Path("five.pt"))
-    assert op.Classifier(net).fingerprint() == op.Classifier(trained).fingerprint()
+    assert op.Classifier(net, 0, 1).fingerprint() == op.Classifier(trained).fingerprint()
 
 
 def test_detectors_are_read_as_typed():
@@ -534,10 +534,9 @@ def test_score_refuses_an_old_detector_whose_network_was_misread(capsys):
 
 
 @pytest.mark.parametrize("model", ["net.keras", "own.py:rescaling"])
-def test_a_keras_model_that_rescales_warns_only_without_its_std(model, capsys):
+def test_a_keras_model_that_rescales_is_given_pixels_from_0_to_255(model, capsys):
     from tests.classifier.test_foreign import keras_model
 
     keras_model().save("net.keras")
-    for scale, warns in [(["--std", 1 / 255], False), ([], True)]:
-        assert oodpaper("compare", "--model", model, *SETS, "--detectors", "msp", *scale) == 0
-        assert ("from 0 to 255" in capsys.readouterr().err) == warns
+    assert oodpaper("compare", "--model", model, *SETS, "--detectors", "msp") == 0
+    assert f"std=[{1 / 255}]" in capsys.readouterr().out
