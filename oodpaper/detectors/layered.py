@@ -20,7 +20,8 @@ class Gram(Detector):
     """Minus how far Gram matrices leave their range for the class (Sastry and Oore, 2020).
 
     Each layer's deviation is divided by its mean on every tenth training image, which the ranges
-    leave out. Classes are those that the network predicts, so no labels are needed.
+    leave out. Classes are those that the network predicts, so no labels are needed. A few images
+    span too little, so a rare class's ranges are widened to the mean of the other classes'.
 
     Args:
         layers: Names as in `net.named_modules()`. The authors take every convolution and ReLU.
@@ -61,9 +62,9 @@ class Gram(Detector):
                 classes = batch.logits.argmax(dim=1, keepdim=True).expand_as(rows)
                 for ends, rule in zip(self.ranges[name], ["amin", "amax"], strict=True):
                     ends.scatter_reduce_(0, classes, rows, rule)
-        for low, high in self.ranges.values():  # a class that is never predicted gets the widest
-            is_unseen = low[:, 0].isinf()
-            low[is_unseen], high[is_unseen] = low.amin(dim=0), high.amax(dim=0)
+        sizes = logits.argmax(dim=1)[order[~is_held_out]].bincount(minlength=logits.shape[1])
+        for low, high in self.ranges.values():
+            _widen_rare_classes(low, high, sizes)
         batches = map(train.take, order[is_held_out].split(1024))
         usual = torch.cat([self._deviations(batch) for batch in batches]).mean(dim=0)
         self.usual = usual.where(usual > 0, 1)
@@ -119,6 +120,16 @@ class LayeredMahalanobis(Detector):
             )
         ]
         return torch.stack(scores).sum(dim=0)
+
+
+def _widen_rare_classes(low: Tensor, high: Tensor, sizes: Tensor) -> None:
+    """In place. A class that is never predicted gets the range of all classes together."""
+    is_common = 2 * sizes >= sizes.repeat_interleave(sizes).median()
+    is_rare, widths = ~is_common & (sizes > 0), high - low
+    low[sizes == 0], high[sizes == 0] = low.amin(dim=0), high.amax(dim=0)
+    margins = (widths[is_common].mean(dim=0) - widths[is_rare]).clamp(min=0) / 2
+    low[is_rare] -= margins
+    high[is_rare] += margins
 
 
 def _layer_names(detector: Gram | LayeredMahalanobis) -> list[str]:

@@ -49,6 +49,20 @@ def test_gram_divides_by_the_top_probability_before_it_scales_a_layer(net):
     np.testing.assert_allclose(divided.score(TEST), test / -usual.mean())
 
 
+def test_gram_does_not_flag_a_rare_class():
+    rng = np.random.default_rng(0)
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 3, bias=False))
+    net[1].weight.data = torch.eye(3).repeat_interleave(16, dim=1)  # the brightest channel
+
+    def images(sizes):
+        centres = 0.3 + 0.4 * np.eye(3).repeat(sizes, axis=0)[..., None, None]
+        return torch.tensor(centres + rng.normal(0, 0.04, (sum(sizes), 3, 4, 4))).float()
+
+    detector = op.Gram(["0"], 1).fit(op.Classifier(net, 0, 1), images([15, 300, 300]))
+    scores = detector.score(images([200, 200, 200]))
+    assert np.mean(scores[:200] < np.quantile(scores, 0.05)) < 0.1  # 0.15 if they take every flag
+
+
 def test_a_gram_that_was_saved_before_that_division_keeps_its_scores(net, tmp_path):
     detector = op.Gram(["1"], by_confidence=False).fit(op.Classifier(net), TRAIN)
     expected = detector.score(TEST)
