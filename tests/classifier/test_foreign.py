@@ -73,11 +73,6 @@ def test_a_keras_file_takes_the_input_step_and_is_known_again(tmp_path):
         detector.score(IMAGES)
 
 
-def test_a_keras_model_that_rescales_is_not_given_small_pixels_in_silence():
-    with pytest.warns(UserWarning, match="from 0 to 255"):
-        op.Classifier(keras_model())
-
-
 @pytest.mark.parametrize("name", ["net.onnx", "net.keras", "net.h5"])
 def test_a_missing_or_broken_file_is_named(name, tmp_path):
     with pytest.raises(FileNotFoundError, match=name):
@@ -85,12 +80,6 @@ def test_a_missing_or_broken_file_is_named(name, tmp_path):
     (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(ValueError, match=f"{name} cannot be"):
         op.Classifier(tmp_path / name)
-
-
-def recorded(net):
-    """A classifier with the scaling that the model shows."""
-    record = as_network(net).record
-    return op.Classifier(net, record.get("mean", 0.0), record.get("std", 1.0))
 
 
 def after(first_steps, dtype="float32", last=None):
@@ -139,13 +128,13 @@ def test_a_keras_model_that_scales_its_pixels_gets_the_range_that_it_takes(name)
     scaling = {"mean": 0, "std": 1 / white} if white else {}
     assert as_network(net).record == {"size": (6, 6), "channels": 3} | scaling
     expected = through([net], IMAGES / 255 * (white or 1))
-    np.testing.assert_allclose(recorded(net).outputs(IMAGES).logits, expected, 1e-3, 1e-3)
+    np.testing.assert_allclose(op.Classifier(net).outputs(IMAGES).logits, expected, 1e-3, 1e-3)
 
 
 def test_a_keras_model_of_bytes_gets_them_rounded_and_never_wrapped_around():
     net = after(lambda k, x: k.ops.cast(x, "float32"), "uint8")
     nearly = (IMAGES / 255 - 0.001).clip(0).astype(np.float32).transpose(0, 3, 1, 2)
-    found = recorded(net).outputs(nearly).logits
+    found = op.Classifier(net).outputs(nearly).logits
     np.testing.assert_allclose(found, through([net], IMAGES), 1e-4, 1e-3)
     with pytest.raises(ValueError, match="takes uint8 pixels, from 0 to 255"):
         op.Classifier(net, 0.5, 0.005).outputs(IMAGES)
@@ -193,12 +182,16 @@ def test_a_keras_model_is_an_embedding_only_if_it_certainly_has_no_head(name):
     net = after(lambda k, x: x, last=last)
     for model in (net, keras.Sequential([keras.Input((6, 6, 3)), net])):
         assert as_network(model).record.get("returns") == ("features" if is_embedding else None)
+    if is_embedding:
+        made = through([net], IMAGES / 255)
+        expected = made.mean(dim=(1, 2)) if made.ndim == 4 else made
+        np.testing.assert_allclose(op.Classifier(net).outputs(IMAGES).features, expected, atol=1e-5)
 
 
 def test_an_h5_file_is_read_unless_it_holds_only_weights(tmp_path):
     net = keras_model(None)
     net.save(tmp_path / "net.h5")
-    found = recorded(tmp_path / "net.h5").outputs(IMAGES).logits
+    found = op.Classifier(tmp_path / "net.h5").outputs(IMAGES).logits
     np.testing.assert_allclose(found, through([net], IMAGES), atol=1e-5)
     net.save_weights(tmp_path / "net.weights.h5")
     with pytest.raises(ValueError, match="holds only weights"):

@@ -11,7 +11,7 @@ from torch import nn
 
 import oodpaper as op
 from oodpaper.classifier.foreign import as_network
-from tests.classifier.test_foreign import IMAGES, TRAIN, recorded
+from tests.classifier.test_foreign import IMAGES, TRAIN
 from tests.tiny_classifier import MEAN, STD, as_pixels, noise_images, tiny_model, tiny_net
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of the quick exporter
@@ -145,7 +145,7 @@ def test_a_converted_file_gives_its_true_head_and_the_runtimes_logits(converter,
     inner = [nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 16, 1), nn.ReLU()]
     body, linear = nn.Sequential(*inner, nn.AdaptiveAvgPool2d(1), nn.Flatten()), nn.Linear(16, 4)
     CONVERTERS[converter](path := export(body, Step(HEADS[head], linear), nn.Flatten()))
-    model = op.Classifier(path, 0.0, 1.0)
+    model = op.Classifier(path)
     outputs, (found,) = model.outputs(IMAGES), model.net.heads
     assert error(outputs.features, body(PIXELS)) < 0.03
     assert error(found.weight, linear.weight) < 0.01 and error(found.bias, linear.bias) < 0.01
@@ -157,7 +157,7 @@ def test_a_converted_file_gives_its_true_head_and_the_runtimes_logits(converter,
 @pytest.mark.parametrize("options", [{}, OPERATORS])
 def test_probabilities_of_8_bits_are_read_as_their_logits(squash, options, export):
     static(path := export(tiny_net(), squash), **options)
-    assert error(op.Classifier(path, 0.0, 1.0).outputs(IMAGES).logits, tiny_net()(PIXELS)) < 0.03
+    assert error(op.Classifier(path).outputs(IMAGES).logits, tiny_net()(PIXELS)) < 0.03
 
 
 @pytest.mark.parametrize("is_quantised", [False, True])
@@ -174,14 +174,14 @@ def test_a_file_that_scales_its_pixels_gets_their_range(scale, white, is_quantis
     if is_quantised:
         q.quantize_static(path, path, Calibration(PIXELS * white))
     assert as_network(path).record["std"] == 1 / white
-    found = recorded(path).outputs(IMAGES).logits
+    found = op.Classifier(path).outputs(IMAGES).logits
     assert error(found, tiny_net()(scale(PIXELS * white))) < (0.03 if is_quantised else 1e-5)
 
 
 @pytest.mark.parametrize(("dtype", "black"), [(torch.uint8, 0), (torch.int8, -128)])
 def test_a_file_of_whole_numbers_gets_their_whole_range(dtype, black, export):
     path = export(Step(lambda x: (x.float() - black) / 255), tiny_net(), example=PIXELS.to(dtype))
-    assert error(recorded(path).outputs(IMAGES).logits, tiny_net()(PIXELS)) < 1e-5
+    assert error(op.Classifier(path).outputs(IMAGES).logits, tiny_net()(PIXELS)) < 1e-5
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -238,6 +238,23 @@ def test_a_file_is_an_embedding_only_if_it_certainly_has_no_head(name, export):
     last = Step(lambda x, *parts, f=last: f(x, *parts), nn.Conv2d(4, 4, 1), nn.Linear(4, 4))
     record = as_network(export(nn.Conv2d(3, 4, 3), last, opset_version=14)).record
     assert record.get("returns") == ("features" if is_embedding else None)
+
+
+def test_a_map_of_features_with_its_channels_last_is_averaged_over_its_positions(export):
+    path = export(body := nn.Conv2d(3, 5, 3), Step(lambda x: x.permute(0, 2, 3, 1)))
+    features = op.Classifier(path, returns="features").outputs(IMAGES).features
+    assert error(features, pooled(body(PIXELS))) < 1e-5
+
+
+def test_two_heads_that_are_averaged_are_read_as_one(export):
+    """As in a distilled DeiT."""
+    heads = nn.Linear(2, 3), nn.Linear(2, 3)
+    both = Step(lambda x, first, second: (first(x[:, :2]) + second(x[:, 2:])) / 2, *heads)
+    outputs = op.Classifier(export(nn.Conv2d(3, 4, 3), Step(pooled), both)).outputs(IMAGES)
+    assert outputs.features.shape == (7, 4)
+    assert (
+        error(outputs.features @ outputs.head.weight.T + outputs.head.bias, outputs.logits) < 1e-5
+    )
 
 
 def test_the_input_of_an_unproved_head_can_be_named(export):

@@ -29,21 +29,15 @@ class Foreign(nn.Module):
                 f"the model must take one batch of images, but takes the shapes {list(shapes)}. "
                 "For other inputs, pass its arrays as Outputs(features, logits)."
             )
-        self.shape, self.number_type = tuple(shapes[0]), number_type
+        self.number_type = number_type
         self.whole_range = np.iinfo(number_type) if "int" in number_type else None
-        self.batch, *sides = self.shape
+        self.batch, *sides = shapes[0]
         self.is_flat = len(sides) == 2  # grey images without a channel axis
         first, last = sides[0] or _FREE_SIDE, sides[-1] or _FREE_SIDE
         self.has_channels_last = self.is_flat or last in (1, 3) or last <= first
         if not self.has_channels_last:
             sides = [*sides[1:], sides[0]]
-        self.channels = 1 if self.is_flat else sides[2]
-        self.size = None if None in sides[:2] else (sides[0], sides[1])
-        self._fixed = [self.channels, *sides[:2]]
-
-    @property
-    def takes_bytes(self) -> bool:
-        return self.record.get("std", 1) < 0.01
+        self._fixed = [1 if self.is_flat else sides[2], *sides[:2]]  # C x H x W
 
     def arranged(self, images: Tensor) -> Tensor:
         """The images in the model's own layout, and rounded if it takes whole numbers."""
@@ -67,8 +61,12 @@ class Foreign(nn.Module):
             sides = [n or usual for n, usual in zip(self._fixed, (3, 64, 64), strict=True)]
             return self._before_learning(torch.full([self.batch or 1, *sides], level))
 
-        returns = "features" if has_no_head else None
-        shown = {"size": self.size, "channels": self.channels, "returns": returns}
+        channels, *size = self._fixed
+        shown = {
+            "size": all(size) and tuple(size),
+            "channels": channels,
+            "returns": has_no_head and "features",
+        }
         return {k: v for k, v in shown.items() if v} | pixel_scaling(self.number_type, respond)
 
     def _before_learning(self, images: Tensor) -> list[np.ndarray]:
