@@ -43,12 +43,17 @@ def load_model(name: str, weights: Path | None) -> tuple[nn.Module, dict[str, An
         _load(net := network_for(name, checkpoint), checkpoint)
     else:
         net = create_model(name, pretrained=True)
-    return net, _timm_settings(net)
+    return net, _timm_geometry(net)
 
 
-def _timm_settings(net: nn.Module) -> dict[str, Any]:
-    found = timm_preprocessing(net) if hasattr(net, "pretrained_cfg") else {}
-    return {name: value for name, value in found.items() if name != "refusal"}
+def _timm_geometry(net: Any) -> dict[str, Any]:
+    """An option replaces only its own part of a record that is known to be that of the weights."""
+    if not hasattr(net, "pretrained_cfg"):
+        return {}
+    record = timm_preprocessing(net)
+    if "refusal" not in record:
+        return {name: record[name] for name in ("size", "crop", "interpolation")}
+    return {"size": record["size"]} if net.pretrained_cfg.get("fixed_input_size") else {}
 
 
 def _check_no_weights(name: str, weights: Path | None) -> None:
@@ -63,7 +68,7 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
         with blaming(f"--model {name}", function):
             built = function()
         if isinstance(built, Classifier):
-            return built.net, built.settings() | {"batch_size": built.chosen_batch_size}
+            return built.net, built.stated | {"batch_size": built.chosen_batch_size}
         if not isinstance(built, nn.Module):
             raise ValueError(
                 f"--model {name} must return a torch.nn.Module or a Classifier; "
@@ -76,7 +81,7 @@ def _from_function(name: str, weights: Path | None) -> tuple[nn.Module, dict[str
         _load(net, Checkpoint(weights, "--weights"))
     elif len({fingerprint(modules_of(as_network(n))) for n in (net, build()[0])}) > 1:
         raise ValueError(f"--model {name} has other random weights at each call; pass --weights")
-    return net, settings or _timm_settings(net)
+    return net, settings or _timm_geometry(net)
 
 
 def _load(net: nn.Module, checkpoint: Checkpoint) -> None:

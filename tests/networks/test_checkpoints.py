@@ -3,12 +3,16 @@
 import argparse
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
 import torchvision
+from PIL import Image
 from torch import nn
 
+import oodpaper as op
+from oodpaper.cli.main import main
 from oodpaper.cli.models import load_model
 from oodpaper.networks.state_dicts import Checkpoint
 from oodpaper.networks.timm_models import timm_outputs, timm_preprocessing
@@ -153,8 +157,9 @@ def test_imagenets_names_are_not_given_to_other_weights():
 def test_the_preprocessing_is_that_of_the_checkpoints_args(typed, expected):
     args = argparse.Namespace(**UNTYPED | typed)
     torch.save({"state_dict": timm.create_model("test_resnet").state_dict(), "args": args}, FILE)
-    record = timm_preprocessing(load_model("test_resnet", FILE)[0])
-    assert [record[part] for part in ("mean", "std", "size", "crop")] == expected
+    net, settings = load_model("test_resnet", FILE)
+    found = op.Classifier(net, **settings).settings()
+    assert [tuple(found["mean"]), tuple(found["std"]), found["size"], found["crop"]] == expected
 
 
 def test_options_that_change_no_weight_are_taken_from_the_args():
@@ -165,11 +170,29 @@ def test_options_that_change_no_weight_are_taken_from_the_args():
     assert_same(load_model("test_resnet", FILE)[0], saved)
 
 
-@pytest.mark.parametrize("args", [None, argparse.Namespace(input_size=32, lr=0.1, mean=None)])
-def test_without_timms_args_the_record_has_no_normalisation(args):
-    torch.save({"model": timm.create_model("test_resnet").state_dict(), "args": args}, FILE)
-    record = timm_preprocessing(load_model("test_resnet", FILE)[0])
-    assert "mean" not in record and "Give the --mean and --std" in record["refusal"]
+@pytest.mark.parametrize(
+    ("name", "options", "args"),
+    [
+        ("test_resnet", {}, None),
+        ("test_vit", {"img_size": 32}, argparse.Namespace(lr=0.1, mean=None)),  # another script's
+    ],
+)
+def test_without_timms_args_compare_asks_and_score_does_not(name, options, args, capsys):
+    saved = timm.create_model(name, num_classes=3, **options).eval()
+    torch.save({"model": saved.state_dict(), "args": args}, FILE)
+    images = torch.randint(0, 256, (12, 32, 32, 3), dtype=torch.uint8)
+    for index, image in enumerate(images):
+        (folder := Path(["test", "held-out", "ood"][index // 4])).mkdir(exist_ok=True)
+        Image.fromarray(image.numpy()).save(folder / f"{index:02}.png")
+    network = ["--model", name, "--weights", str(FILE)]
+    command = "compare --test test --ood ood --detectors max_logit --calibrate held-out"
+    compare = [*command.split(), "--false-alarm=0.5", "--confidence=0.5", *network]
+    assert main(compare) == 1
+    assert "Give the --mean and --std" in capsys.readouterr().err
+    assert main([*compare, "--mean=0.1", "--std=0.2"]) == 0
+    assert main(["score", "comparison/detectors/max_logit.safetensors", "ood", *network]) == 0
+    logits = saved((images[8:].permute(0, 3, 1, 2) / 255 - 0.1) / 0.2)
+    assert list(pd.read_csv("scores.csv").score) == pytest.approx(logits.amax(1).tolist(), abs=1e-4)
 
 
 def test_a_folder_that_timm_saved_is_read_with_its_class_names():
