@@ -53,7 +53,7 @@ check_parameters(globals())
 # \operatorname{Pred}_{POD+FT}(x) = \arg\min_i S_{POD+FT}^i(x) \tag{21}
 # $$
 #
-# We read "about as well" as less than one point behind the softmax, for every ID set in both regimes.
+# We count the claim as met if POD is less than one point behind the softmax, for every ID set in both regimes.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction, epochs=epochs)

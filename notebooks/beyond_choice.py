@@ -143,7 +143,7 @@ beaten_on = (at_worst.idxmin() != "combined").sum()
 if worst.idxmin() != "combined":
     rivals = f"{named(worst.idxmin())} alone is safer, at {worst.min():z.1f} points."
 elif beaten_on:
-    rivals = f"On {beaten_on} of these networks some single detector is safer, but none is over all {len(behind)}."
+    rivals = f"A single detector does better on {beaten_on} of these networks, but falls further behind on another."
 else:
     rivals = "No single detector is safer."
 answer(

@@ -60,8 +60,8 @@ check_parameters(globals())
 # Width
 # : The number of channels in every stage, and with it the number of features.
 #
-# Second network's length
-# : The number of epochs again, on a second network: the wide residual network of
+# Length, on a second network
+# : The number of epochs again, for the wide residual network of
 #   [Figure 6](#figure-6). Only the paper's four detectors were run on that network.
 
 # %% tags=["experiment"]
@@ -75,7 +75,7 @@ titles = {
     "fraction": "Training fraction",
     "epochs": "Training length",
     "width": "Width",
-    "length": "Second network’s length",
+    "length": "Length, on a second network",
 }
 points = beyond.sweep_points(beyond.with_sweep(ours.results.profile, **axes_asked))
 points = pd.DataFrame(

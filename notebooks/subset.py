@@ -31,7 +31,7 @@ check_parameters(globals())
 # set. Its results would mislead if those images were unusual.
 #
 # To check, each seed trains one network on the first images, and another on as many images drawn at
-# random. We read "much the same" as a change of under one point in each detector's mean AUROC.
+# random. We count the claim as met if each detector's mean AUROC changes by under one point.
 
 # %% tags=["experiment"]
 datasets = None if dataset is None else [dataset]
