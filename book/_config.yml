@@ -23,6 +23,7 @@ sphinx:
     extensions:
       - jupyter_book
       - myst_nb
+      - oodpaper.book.downloads
       - oodpaper.book.lookup
       - sphinx-mathjax-offline
       - sphinx.ext.autodoc

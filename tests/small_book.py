@@ -40,6 +40,10 @@ pyplot.plot([0, 1]);
 """
 GALLERY = r'''# %% [markdown]
 # See [a page](first.ipynb), [a label](#table-1) and [this page](#table-7).
+#
+# $$
+# x = 1 \tag{12}
+# $$
 
 # %% tags=["experiment"]
 def box(name, text, label=""):

@@ -1,6 +1,10 @@
-"""The files that a page offers: under a table or figure, what it shows and the rows behind it."""
+"""The files that a page offers: under a table or figure, what it shows and the rows behind it.
+
+In a notebook, each link holds its file. As a Sphinx extension, this moves the large ones out.
+"""
 
 import base64
+import hashlib
 import html
 import io
 import re
@@ -15,6 +19,7 @@ from oodpaper.report.tables import NOT_RUN, Cell, label_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from sphinx.application import Sphinx
 
 _TYPES = {
     ".csv": "text/csv",
@@ -22,6 +27,8 @@ _TYPES = {
     ".pdf": "application/pdf",
     ".tex": "application/x-tex",
 }
+# On a file:// address a browser ignores `download`, and would show the two small kinds as text.
+_LARGE = re.compile(r'<a download="([\w-]*\.(?:csv|pdf))" href="data:[^,"]*;base64,([^"]*)"')
 
 
 def plain_numbers(table: pd.DataFrame) -> pd.DataFrame:
@@ -54,9 +61,24 @@ def as_pdf(figure: "Figure") -> bytes:
 
 
 def link(file: str, words: str, content: bytes) -> str:
-    """The link holds the file, since a browser ignores `download` on a file:// address."""
     address = f"data:{_TYPES[Path(file).suffix]};base64,{base64.b64encode(content).decode()}"
     return f'<a download="{html.escape(file)}" href="{address}">{words}</a> '
+
+
+def setup(app: "Sphinx") -> None:
+    app.connect("html-page-context", _move_files_out)
+
+
+def _move_files_out(app: "Sphinx", _: str, __: str, context: dict[str, Any], ___: Any) -> None:
+    def moved(found: re.Match[str]) -> str:
+        name, content = found[1], base64.b64decode(found[2])
+        path = Path("_downloads", hashlib.sha256(content).hexdigest()[:12], name)
+        (app.outdir / path).parent.mkdir(parents=True, exist_ok=True)
+        (app.outdir / path).write_bytes(content)
+        return f'<a download="{name}" href="{context["pathto"](path.as_posix(), resource=True)}"'
+
+    if "body" in context:
+        context["body"] = _LARGE.sub(moved, context["body"])
 
 
 def download_links(name: str, markup: str, rows: pd.DataFrame | None) -> str:

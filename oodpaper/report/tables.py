@@ -100,7 +100,7 @@ def metric_table(
         cells = groups.agg(mean_and_spread, decimals)
         if bold:
             merit = {"highest": 1, "lowest": -1}[bold] * as_printed(groups.mean(), decimals)
-            other, sign = _TIE_BREAKS.get(metric, (None, 0))
+            other, sign = _TIE_BREAKS.get(metric, ("", 0))
             if other in rows:
                 second = as_printed(rows.groupby(keys, sort=False)[other].mean()).fillna(0)
                 merit += sign * second / 10 ** (decimals + 3)

@@ -17,6 +17,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 from sphinx_external_toc.parsing import parse_toc_yaml
 
+from oodpaper.book.lookup import APPENDICES
 from oodpaper.cli.main import main
 from tests.small_book import SmallBook
 
@@ -69,6 +70,8 @@ for (const box of document.querySelectorAll(".table-scroll")) {
     const view = box.getBoundingClientRect();
     const all = kind => [...box.querySelectorAll(kind)].map(n => n.getBoundingClientRect());
     if (view.height > innerHeight || all("thead")[0].top < view.top - 1) faults.push("header");
+    const heading = all(".heading th").at(-1);
+    if (heading && heading.top < view.top + all("thead")[0].height - 2) faults.push("heading");
     const labels = all("th[scope=row], .heading span");
     if (labels.some(edges => edges.left < view.left - 1)) faults.push("labels");
     if (wide && all("th[scope=row]").some(e => e.width > 0.6 * view.width)) faults.push("covered");
@@ -183,7 +186,14 @@ def test_everything_has_the_papers_number(site):
     tables = [*"123456789", "e-2", "e-3", "g"]
     wanted = {f"table-{n}" for n in tables} | {f"figure-{n}" for n in range(1, 7)}
     wanted |= {f"algorithm-{n}" for n in range(1, 6)}
+    wanted |= {f"eq-{n}" for n in range(1, 22)}
     assert wanted <= set().union(*(anchors(site / f"{name}.html") for name in PAGES))
+    for page, _, anchor in (place.partition("#") for place in APPENDICES):
+        assert anchor in {"", *anchors(site / f"{page}.html")}
+
+
+def test_no_page_holds_its_large_downloads(site):
+    assert [name for name in PAGES if (site / f"{name}.html").stat().st_size > 500_000] == []
 
 
 def links(browser, within):
@@ -204,6 +214,8 @@ def search(browser, site, query):
 def test_search_finds_a_page_an_item_and_an_api_entry(browser, site):
     assert any("errata.html" in link for link in search(browser, site, "misprints"))
     assert search(browser, site, "Table 7")[0].endswith("#table-7")
+    assert search(browser, site, "Appendix E")[0] == "pod_schemes.html"
+    assert search(browser, site, "Eq. 12")[0] == "methods.html#eq-12"
     assert search(browser, site, "op.Classifier")[0] == "guide/api.html#oodpaper.Classifier"
     assert search(browser, site, "max_logit")[0] == "guide/api.html#oodpaper.MaxLogit"
 
@@ -214,6 +226,8 @@ def test_search_finds_a_page_an_item_and_an_api_entry(browser, site):
         ("Table 7", "table-7"),
         ("table e.3", "table-e-3"),
         ("Fig. 2", "figure-2"),
+        ("Eq. 12", "eq-12"),
+        ("equation 12", "eq-12"),
         ("regret", "regret"),
         ("op.Classifier", "oodpaper.Classifier"),
         ("max_logit", "oodpaper.MaxLogit"),
@@ -222,6 +236,17 @@ def test_search_finds_a_page_an_item_and_an_api_entry(browser, site):
 def test_search_puts_what_is_named_first_and_once(browser, small, query, anchor):
     results = [link.partition("#")[2] for link in search(browser, small.site, query)]
     assert results[0] == anchor and results.count(anchor) == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "lit"), [("Table E.3", set()), ("Table E", {"table"}), ("caption", {"caption"})]
+)
+def test_search_highlights_no_single_letter(browser, small, query, lit):
+    search(browser, small.site, query)
+    visit(browser, (small.site / "gallery.html").as_uri())
+    marks = """await new Promise(done => setTimeout(done, 100));  // after Sphinx's own timer
+        return [...document.querySelectorAll(".highlighted")].map(n => n.textContent)"""
+    assert set(map(str.lower, browser.execute_script(marks))) == lit
 
 
 def test_the_list_of_items_goes_by_number(browser, small):
@@ -246,7 +271,7 @@ def test_wide_tables_heat_maps_and_boxes_have_no_faults(browser, small):
     loose = "table * { position: static !important } ::before { content: none !important }"
     add = "document.head.appendChild(document.createElement('style')).append(arguments[0])"
     browser.execute_script(add, loose)
-    assert {"sign", "header", "labels"} <= set(browser.execute_script(TABLES))
+    assert {"sign", "header", "heading", "labels"} <= set(browser.execute_script(TABLES))
 
 
 def test_a_reexecuted_page_says_what_changed_and_links_to_the_book(browser, small):
@@ -270,7 +295,9 @@ def test_a_click_saves_a_table_a_figure_and_the_notebook(browser, site, tmp_path
     saving = {"behavior": "allow", "downloadPath": str(tmp_path)}
     browser.execute_cdp_cmd("Browser.setDownloadBehavior", saving)
     visit(browser, (site / "toys.html").as_uri())
-    for suffix, start in {"tex": b"% Needs", "pdf": b"%PDF", "ipynb": b"{"}.items():
+    figure = browser.find_element(By.CSS_SELECTOR, "a[download$='.pdf']")  # the browser shows it
+    assert (site / figure.get_dom_attribute("href")).read_bytes().startswith(b"%PDF")
+    for suffix, start in {"tex": b"% Needs", "csv": b'\xef\xbb\xbf"split"', "ipynb": b"{"}.items():
         link = browser.find_element(By.CSS_SELECTOR, f"a[download$='.{suffix}']")
         browser.execute_script("arguments[0].click()", link)
         file = tmp_path / link.get_dom_attribute("download")

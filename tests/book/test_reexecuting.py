@@ -1,7 +1,5 @@
 """Notebooks in a kernel of their own, as `make notebook` and plain papermill run them."""
 
-import base64
-import io
 import re
 import signal
 import subprocess
@@ -24,8 +22,8 @@ from tests.tiny_study import ROOT
 
 
 def downloads(page):
-    found = re.findall(r'href="data:text/csv;base64,([^"]*)"', page.read_text())
-    return [pd.read_csv(io.BytesIO(base64.b64decode(content))) for content in found]
+    found = re.findall(r'href="(_downloads/[^"]*\.csv)"', page.read_text())
+    return [pd.read_csv(page.parent / path) for path in found]
 
 
 def test_a_notebook_trains_and_renders_its_page(tmp_path, monkeypatch, capfd):
