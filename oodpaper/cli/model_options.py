@@ -8,13 +8,13 @@ from oodpaper.classifier.wrapper import Classifier
 from oodpaper.cli.models import load_model
 
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
-_PREPROCESSING = ("mean", "std", "layer", "size", "crop", "interpolation", "channels")
+_PIXELS = ("mean", "std", "size", "crop", "interpolation", "channels")
 
 
 def add_network(parser: argparse.ArgumentParser, to_export: bool = False) -> None:
     option = parser.add_argument_group("the network").add_argument
-    kinds = "a timm name, module:function or file.py:function"
-    files = "" if to_export else "; or a .keras, .h5 or .onnx file"
+    kinds = "a timm name, a Hugging Face name or folder, module:function or file.py:function"
+    files = "" if to_export else "; or a Keras (.keras, .h5) or .onnx file"
     option("--model", required=True, help=kinds + files)
     option("--weights", type=path, metavar="FILE", help="a state dict: .pt or .safetensors")
     if not to_export:
@@ -32,13 +32,22 @@ def add_preprocessing(parser: argparse.ArgumentParser) -> None:
     option("--interpolation", choices=["bilinear", "bicubic"])
     option("--channels", type=int, choices=[1, 3], help="read the files as grey or as RGB")
     option("--layer", help="the module that gives the features; default: the last linear's input")
+    option("--returns", choices=["logits", "features"], help="features for an embedding model")
+    option(
+        "--classes",
+        **SEVERAL,
+        metavar="NAME",
+        help="the name of each logit, in order; or one .txt file with a name per line",
+    )
 
 
 def classifier_from(options: argparse.Namespace) -> Classifier:
     net, settings = load_model(options.model, options.weights)
-    for name in (*_PREPROCESSING, "batch_size"):
+    for name in (*_PIXELS, "layer", "returns", "batch_size"):
         if (value := getattr(options, name)) is not None:
             settings[name] = sum(value, []) if name in ("mean", "std") else value
+    if options.classes:
+        settings["classes"] = _class_names(options.classes)
     return Classifier(net, **settings)
 
 
@@ -46,6 +55,15 @@ def path(text: str) -> Path:
     if not text:  # an unset shell variable, which would mean the working directory
         raise argparse.ArgumentTypeError("the path is empty")
     return Path(text).expanduser()
+
+
+def _class_names(words: list[str]) -> list[str]:
+    if len(words) > 1 or not words[0].lower().endswith(".txt"):
+        return words
+    lines = path(words[0]).read_text(encoding="utf-8-sig").splitlines()
+    if not (names := [line.strip() for line in lines if line.strip()]):
+        raise ValueError(f"--classes {words[0]} is empty; write a name on each line")
+    return names
 
 
 def _numbers(text: str) -> list[float]:

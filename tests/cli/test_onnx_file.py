@@ -53,9 +53,9 @@ def write_pictures():
 )
 def test_the_guides_server_gives_what_predict_gives(settings, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(op.Detector, "class_names", lambda _: ["ant", "bee", "ñu"])
     files, net = write_pictures(), tiny_net(channels=settings.get("channels", 3))
-    detector = op.MaxLogit().fit(op.Classifier(net, 0.4, 0.2, **settings)).calibrate(files, 0.4)
+    model = op.Classifier(net, 0.4, 0.2, classes=["ant", "bee", "ñu"], **settings)
+    detector = op.MaxLogit().fit(model).calibrate(files, 0.4)
     Path("detector.onnx").write_bytes(content := onnx_file(detector))
     for private in (Path(__file__).parents[2], Path(torch.__file__).parent, ".py", "self."):
         assert str(private).encode() not in content

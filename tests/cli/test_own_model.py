@@ -396,9 +396,8 @@ def test_no_file_of_a_comparison_holds_an_absolute_path(tmp_path, monkeypatch):
     assert all(Path(file).exists() for file in pd.read_csv("comparison/detectors.csv")["file"])
 
 
-def test_score_names_the_classes_and_leaves_a_file_of_the_users_alone(monkeypatch, capsys):
-    op.MSP().fit(tiny_model()).calibrate(TEST[0], 0.3).save("msp")
-    monkeypatch.setattr(op.Detector, "class_names", lambda _: ["ant", "bee", "=cow"])
+def test_score_names_the_classes_and_leaves_a_file_of_the_users_alone(capsys):
+    op.MSP().fit(tiny_model(classes=["ant", "bee", "=cow"])).calibrate(TEST[0], 0.3).save("msp")
     Path("scores.csv").write_text("mine")
     assert oodpaper("score", "msp", "test", *NETWORK) == 1
     assert "not written by this command" in capsys.readouterr().err
@@ -413,6 +412,24 @@ def test_score_names_the_classes_and_leaves_a_file_of_the_users_alone(monkeypatc
     earlier = pd.read_csv("scores.1.csv")
     assert earlier["class"].tolist() == [["ant", "bee", "'=cow"][n] for n in earlier["label"]]
     assert len(earlier) == 12 and len(pd.read_csv("scores.csv")) == 10
+
+
+@pytest.mark.parametrize("classes", [["ant", "big bee", "cow"], ["names.txt"]])
+def test_the_typed_classes_reach_the_saved_detector(classes):
+    Path("names.txt").write_bytes("ant\r\nbig bee\r\ncow\r\n\r\n".encode("utf-8-sig"))
+    write("flat", TEST[0])
+    sets = ["--test", "flat", "--ood", "noise", "--calibrate", "flat", *PROMISE[2:]]
+    assert oodpaper("compare", *NETWORK, *SCALE, *sets, "--classes", *classes) == 0
+    saved = op.load_detector("comparison/detectors/msp.safetensors", tiny_net())
+    assert saved.class_names() == ["ant", "big bee", "cow"]
+
+
+def test_a_model_that_returns_features_is_scored_by_them():
+    assert compare("--returns", "features", "--detectors", "knn,k=1") == 0
+    train, noise = (tiny_model().outputs(images).logits for images in (TRAIN[0], NOISE))
+    distances = torch.cdist(*map(torch.nn.functional.normalize, (noise, train)))
+    found = pd.read_csv("comparison/scores.csv")["knn,k=1"][-10:]
+    np.testing.assert_allclose(found, -distances.amin(dim=1), atol=1e-4)
 
 
 def test_a_write_that_fails_leaves_the_old_files_whole(monkeypatch, capsys):
