@@ -259,7 +259,10 @@ class Classifier:
         check_batch_norms(self._known.modules)
         image = pattern(pixels.shape[1:]).to(pixels)
         probes = torch.cat([image, image.flip(3).cumsum(3) / image.shape[3], 1 - image / 4])
-        for images in (probes[:count], pixels[:count]):  # the network may overflow on the made-up ones
+        for images in (
+            probes[:count],
+            pixels[:count],
+        ):  # the network may overflow on the made-up ones
             _, seen = self._watch(images, hooks.watchable(self.net))
             reading = self._find_reading(seen, len(images))
             together = reading.apply(seen)

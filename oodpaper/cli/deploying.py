@@ -47,10 +47,9 @@ def score(options: argparse.Namespace) -> None:
         classes = list(map(own_class, options.detector_class))
         device = tried(choose_device(options.device))
         check_not_a_pointer(options.detector)
-        detector = load_detector(options.detector, net.to(device), classes)
-        assert detector.model is not None
         batch_size = own.get("batch_size") if options.batch_size is None else options.batch_size
-        detector.model.choose_batch_size(batch_size)
+        detector = load_detector(options.detector, net.to(device), classes, batch_size)
+        assert detector.model is not None
         images = detector.model.open(options.images, "images")
         options.output.parent.mkdir(parents=True, exist_ok=True)
         images.skips_broken, found = True, len(images.files)

@@ -31,6 +31,7 @@ def load_detector(
     path: str | os.PathLike[str],
     model: Classifier | nn.Module | str | os.PathLike[str] | None = None,
     detector_class: type[Detector] | Sequence[type[Detector]] = (),
+    batch_size: int | None = None,
 ) -> Detector:
     """Read what `Detector.save` wrote.
 
@@ -40,6 +41,7 @@ def load_detector(
             refused. What it does not state, as a bare network states nothing, is taken from the
             file. Without a model, the detector scores only `Outputs`.
         detector_class: Your own class, or classes, if the file holds one.
+        batch_size: As for `Classifier`.
     """
     path = Path(path).expanduser()
     if not path.is_file():
@@ -57,7 +59,9 @@ def load_detector(
     classes = {class_name(kind): kind for kind in [*_built_in(Detector), *given]}
     model = model if isinstance(model, Classifier | None) else network_of(model)
     try:
-        bound = upgrade(header, tensors, classes, _matching(model, header["model"], path))
+        bound = upgrade(
+            header, tensors, classes, _matching(model, header["model"], path, batch_size)
+        )
         detector = _decode(header["detector"], tensors, classes, bound)
     except (KeyError, TypeError, AttributeError) as error:
         raise DamagedFileError(path, repr(error), _REMEDY) from error
@@ -74,14 +78,17 @@ def load_detector(
     return detector
 
 
-def _matching(model: Any, saved: dict[str, Any] | None, path: Path) -> Classifier | None:
+def _matching(
+    model: Any, saved: dict[str, Any] | None, path: Path, batch_size: int | None
+) -> Classifier | None:
     if model is None:
         return None
     if saved is None:
         raise ValueError(f"{path} was fitted to arrays, so no model can be checked; pass none")
     if not isinstance(model, Classifier):
-        return Classifier(model, **saved["settings"]).bound()
-    fitted = Classifier(model.net, **saved["settings"], batch_size=model.chosen_batch_size)
+        return Classifier(model, **saved["settings"], batch_size=batch_size).bound()
+    batch_size = model.chosen_batch_size if batch_size is None else batch_size
+    fitted = Classifier(model.net, **saved["settings"], batch_size=batch_size)
     for name, value in model.settings().items():
         expected = fitted.settings().get(name, value)
         is_same = same_setting(name, value, expected) and (name != "size" or expected)

@@ -85,7 +85,8 @@ class _Unproved(Classifier):
     """Refuses a network in which format 1 misread one of these parts."""
 
     def __init__(self, model: Classifier, parts: set[str]) -> None:
-        vars(self).update(vars(model), parts=parts)
+        vars(self).update(vars(model))
+        self.parts = parts
         if self.form.sides:  # the file notes no shape, and `as_module` needs one
             self.last_shape = self.form.channels, *self.form.sides
 
