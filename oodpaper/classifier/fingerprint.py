@@ -29,6 +29,9 @@ class Known:
     weights.
     """
 
+    _loose: list[tuple[dict[str, Any], str]]
+    _marked: list[Any]
+
     def __init__(self, net: nn.Module) -> None:
         self.net = net
         self._start()
@@ -52,9 +55,10 @@ class Known:
     @contextmanager
     def noting_scratch(self) -> Iterator[None]:
         """What a pass in the block overwrites, such as its last features, is no weight."""
-        before = self._loose_marks(), [state.get(name) for state, name in self._loose]
+        # The values are held, so that no new one can take an old one's address.
+        before, _held = self._loose_marks(), [state.get(name) for state, name in self._loose]
         yield
-        kept = [i for i, mark in enumerate(self._loose_marks()) if mark == before[0][i]]
+        kept = [i for i, mark in enumerate(self._loose_marks()) if mark == before[i]]
         self._loose, self._marked = [self._loose[i] for i in kept], [self._marked[i] for i in kept]
 
     def _start(self) -> None:
@@ -62,9 +66,8 @@ class Known:
         self._tensors = tensors(self.modules)
         floats = list(filter(Tensor.is_floating_point, self._tensors))
         #: The first matrix or kernel: a scalar or a normalisation may be in another precision.
-        self.weight = next((t for t in floats if t.ndim > 1 and len(t) > 1), None)
-        if self.weight is None:
-            self.weight = next(iter(floats), torch.empty(0))
+        matrices = (t for t in floats if t.ndim > 1 and len(t) > 1)
+        self.weight: Tensor = next(chain(matrices, floats, [torch.empty(0)]))
         plain = [t for t in self._tensors if type(t.data) is Tensor and not t.is_sparse]
         self._plain = [t for t in plain if not t.is_quantized]
         self._counted = [t for t in self._tensors if not t.is_inference()]

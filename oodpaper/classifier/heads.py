@@ -87,6 +87,8 @@ def _trace(output: int, values: Tensor, calls: list[Call]) -> Reading | None:
         rebuilt, made = _linear(_features(parts), *head), parts[0].made
         if made.dtype in (torch.float16, torch.bfloat16) and _same(rebuilt, made):
             rebuilt = made  # the network's own autocast rounded it
+        elif getattr(parts[0].module, "is_quantised", False):
+            rebuilt = made  # an ONNX node, whose weights were read from the graph
         if (is_plain := _same(rebuilt, values)) or _squashes_to(rebuilt, values):
             return Reading(output, [call[:2] for call in parts], head, is_squashed=not is_plain)
         return None

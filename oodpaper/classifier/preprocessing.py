@@ -41,7 +41,8 @@ def check_preprocessing(model: Classifier, images: ImageSet) -> None:
     for change in _changes(model, few):
         with suppress(RuntimeError, AssertionError, ValueError):  # it takes no such images
             other = Classifier(model.net, **model.stated | change)
-            gains.append((np.sum(_right(other, few)) - right.sum(), change, other))
+            if (found := _right(other, few)) is not None:
+                gains.append((found.sum() - right.sum(), change, other))
     gain, change, other = max(gains, key=lambda entry: entry[0], default=(0, {}, model))
     if gain <= 0:
         return

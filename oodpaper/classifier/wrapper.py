@@ -81,7 +81,7 @@ class Classifier:
         #: The arguments that the caller gave, and those that the model's library has.
         self.stated: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
         self.recorded = recorded_arguments(self.net, self.stated)
-        chosen = {"mean": 0.0, "std": 1.0} | self.recorded | self.stated
+        chosen: dict[str, Any] = {"mean": 0.0, "std": 1.0} | self.recorded | self.stated
         self.mean = torch.as_tensor(chosen["mean"], dtype=torch.float64).reshape(-1, 1, 1).cpu()
         self.std = torch.as_tensor(chosen["std"], dtype=torch.float64).reshape(-1, 1, 1).cpu()
         if not ((self.mean.abs() <= 1).all() and ((self.std > 0) & (self.std <= 1)).all()):
@@ -268,11 +268,11 @@ class Classifier:
             together = reading.apply(seen)
             if all(rows.isfinite().all() for rows in together.known().values()):
                 break
-        alone = [self(images[:1], reading=reading) for _ in range(2)]
-        if len(alone[0]) != 1:
+        alone, again = (self(images[:1], reading=reading) for _ in range(2))
+        if len(alone) != 1:
             raise ValueError("the network must return a row per image, but returns a column")
         kinds = {self.dtype, *(call.made.dtype for call in seen.calls)}
-        return reading._replace(is_alone=needs_own_pass(together, *alone, kinds))
+        return reading._replace(is_alone=needs_own_pass(together, alone, again, kinds))
 
     def _watch(
         self, pixels: Tensor, modules: list[nn.Module], taps: Taps | None = None

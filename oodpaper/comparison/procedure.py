@@ -78,8 +78,8 @@ def compare(
         tuning, found = tune(model, choices, tuned_on)
         check_unseen(fitted_to.seen, found[0], "validation[0]")
         tuned = {"validation": Seen(torch.cat(found))}
-        for name, rows in tuning.groupby("detector", sort=False):
-            fitted[name] = choices[name][rows["chosen"].argmax()][1]  # type: ignore[index]
+        for name, grid in choices.items():
+            fitted[name] = grid[tuning["chosen"][tuning["detector"] == name].argmax()][1]
             fitted[name].fitted_to = replace(fitted_to, seen=fitted_to.seen | tuned)
 
     def measure(images: ImageSet | Outputs, name: str, seen: dict[str, Seen]) -> list[np.ndarray]:
@@ -94,9 +94,8 @@ def compare(
     by_set = {n: measure(s, f"ood[{n!r}]", tuned)[:-1] for n, s in outliers.items()}
     predicted, is_right = predicted.astype(int), None
     if ood is None:
-        widths = (
-            test.widths() if isinstance(test, Outputs) else model.basis(model.last_shape).widths
-        )  # type: ignore[union-attr]
+        widths = test.widths() if isinstance(test, Outputs) else {}
+        widths = widths or (model.basis(model.last_shape).widths if model else {})
         if (is_right := right_predictions(test, predicted, widths, fitted_to.classes)) is not None:
             by_set[MISTAKES] = [scores[~is_right] for scores in inside]
         elif not by_set:

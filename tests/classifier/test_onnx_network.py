@@ -147,7 +147,7 @@ def test_a_converted_file_gives_its_true_head_and_the_runtimes_logits(converter,
     CONVERTERS[converter](path := export(body, Step(HEADS[head], linear), nn.Flatten()))
     model = op.Classifier(path)
     outputs, (found,) = model.outputs(IMAGES), model.net.heads
-    assert error(outputs.features, body(PIXELS)) < 0.03
+    assert error(outputs.features, body(PIXELS)) < 0.03 and outputs.head is not None
     assert error(found.weight, linear.weight) < 0.01 and error(found.bias, linear.bias) < 0.01
     assert error(outputs.logits, alone(path)) < (1e-3 if converter == "float16" else 1e-6)
     assert model.net.record == {"size": (6, 6), "channels": 3}
