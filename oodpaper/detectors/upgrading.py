@@ -63,6 +63,12 @@ def upgrade_state(value: Any, header: Any) -> None:
                 value.ranges = {
                     k: tuple(e.repeat(2, 1) for e in v) for k, v in value.ranges.items()
                 }
+            was_misread = model and shape and not model.layer and "features" in basis.widths
+            if was_misread and model and "logits" not in model.basis(shape).widths:
+                raise ValueError(
+                    "an older version fitted this detector to an inner layer of an embedding "
+                    "model, so its scores cannot be trusted. Fit it again."
+                )
             if model and shape and shape[1:] != _GUESSED_SIDES:
                 value.model = model.bound(shape)
         value = state
