@@ -19,12 +19,11 @@ from oodpaper.cli.detector_names import USUAL, detectors_from
 from oodpaper.datasets.image_set import ImageSet
 from oodpaper.detectors import Detector
 from oodpaper.report.spreadsheets import printable
-from oodpaper.scoring.calibration import images_needed
 from oodpaper.scoring.fitting import fit_to_images
 from oodpaper.scoring.scorer import Scorer
 
 _TRIAL_IMAGES, _TRIAL_PAIRS = 100, 8
-_FEWEST_TO_TUNE = 10
+_FEWEST_TO_CHOOSE = 10
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,6 @@ class Folders:
             [model.open(p, f"--validation {printable(p)}") for p in options.validation or []],
         )
         folders._check_apart()
-        folders._split_shared(options.false_alarm or 0.05, options.confidence or 0.95)
         return folders
 
     def describe(self) -> dict[str, str]:
@@ -84,27 +82,32 @@ class Folders:
                         "each its own images"
                     )
 
-    def _split_shared(self, false_alarm: float, confidence: float) -> None:
-        """A setting that is chosen on some images would break the promise of their threshold."""
-        if not (self.held_out and self.validation):
-            return
-        held_out, tuned_on = self.held_out, self.validation[0]
-        ours, theirs = (
-            {file: hashlib.sha256(Path(file).read_bytes()).digest() for file in images.files}
-            for images in (held_out, tuned_on)
-        )
-        if not (shared := sorted(set(ours.values()) & set(theirs.values()))):  # as if shuffled
-            return
-        lacking = images_needed(false_alarm, confidence) - (len(ours) - len(shared))
-        kept = set(shared[: max(lacking, len(shared) // 2)])
-        given_up = set(shared) - kept
-        if sum(digest not in kept for digest in theirs.values()) < _FEWEST_TO_TUNE:
-            raise ValueError(
-                f"--calibrate and --validation share {len(shared)} images, which are too few to "
-                f"split: the threshold takes {len(kept)}, and tuning {_FEWEST_TO_TUNE}. Add more."
-            )
-        held_out.keep_files([file for file, digest in ours.items() if digest not in given_up])
-        tuned_on.keep_files([file for file, digest in theirs.items() if digest not in kept])
+    def split_shared(self, needed: int, is_choosing: bool) -> np.ndarray:
+        """Images that choose a setting or a detector would break the promise of its threshold.
+
+        So the calibration gives up half of those that it shares, but keeps the `needed` number.
+        Returns which test images it does not keep.
+        """
+        assert self.held_out
+        choosers = [*self.validation[:1], *[self.test] * is_choosing]
+        digests = {file: _digest(file) for s in [self.held_out, *choosers] for file in s.files}
+        own = {digests[file] for file in self.held_out.files}
+        shared = sorted(own & {digests[file] for s in choosers for file in s.files})  # shuffled so
+        own -= set(shared[max(needed - len(own) + len(shared), len(shared) // 2) :])
+        self.held_out.keep_files([file for file in self.held_out.files if digests[file] in own])
+        for tuned_on in self.validation[:1]:
+            rest = [file for file in tuned_on.files if digests[file] not in own]
+            if len(rest) < min(_FEWEST_TO_CHOOSE, len(tuned_on.files)):
+                raise ValueError(
+                    f"--calibrate and --validation share too few images to split: the threshold "
+                    f"takes {needed}, and tuning {_FEWEST_TO_CHOOSE} more"
+                )
+            tuned_on.keep_files(rest)
+        return np.array([digests.get(file) not in own for file in self.test.files])
+
+
+def _digest(file: str) -> bytes:
+    return hashlib.sha256(Path(file).read_bytes()).digest()
 
 
 def choose_detectors(

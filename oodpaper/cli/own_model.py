@@ -23,8 +23,7 @@ from oodpaper.cli.short_paths import ShortPaths
 from oodpaper.comparison import procedure
 from oodpaper.comparison.choice import caught_at_thresholds
 from oodpaper.detectors.base import calibrate_together
-from oodpaper.scoring.calibration import check_enough_images
-from oodpaper.scoring.scorer import Scorer
+from oodpaper.scoring.calibration import check_enough_images, images_needed
 from oodpaper.system.devices import choose_device, describe_device, tried
 from oodpaper.version import __version__
 
@@ -70,6 +69,7 @@ def compare(options: argparse.Namespace) -> None:
         promise = _promise(options)
         if folders.held_out:
             check_enough_images(folders.held_out.count, *promise)
+            may_choose = folders.split_shared(images_needed(*promise), len(detectors) > 1)
             for _ in model.batches(folders.held_out, progress=True):
                 pass  # a broken image would otherwise show only after the whole comparison
         output = OutputFolder(options.output, options.replace)
@@ -97,9 +97,8 @@ def compare(options: argparse.Namespace) -> None:
         caught = None
         if folders.held_out:
             fitted = list(result.detectors.values())
-            calibrate_together(fitted, folders.held_out, *promise)
-            scores = Scorer(fitted[0].model, fitted).score(folders.held_out, progress=True)
-            caught = caught_at_thresholds(result, scores)
+            scores = calibrate_together(fitted, folders.held_out, *promise)
+            caught = caught_at_thresholds(result, scores, may_choose)
             say(f"{caught}\n")
         choice, commands = write_results(result, caught, folders, options, output, facts, cautions)
         say(textwrap.fill(str(choice), 100))

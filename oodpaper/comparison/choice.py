@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from oodpaper.comparison.result import Comparison, listed
 from oodpaper.scoring.calibration import Calibration
@@ -16,7 +17,7 @@ _OF_USE = 0.5  # a detector that catches less lets most OOD images through
 
 @dataclass(frozen=True, repr=False)
 class Caught:
-    """The share of OOD images that each detector flags, best first."""
+    """The share of OOD images that each detector flags, from the best choice down."""
 
     #: Detectors x OOD sets.
     by_set: pd.DataFrame
@@ -45,26 +46,33 @@ class Caught:
         return f"OOD images caught at the thresholds, in percent with 95% intervals:\n{table}"
 
 
-def caught_at_thresholds(result: Comparison, calibration_scores: np.ndarray) -> Caught:
+def caught_at_thresholds(
+    result: Comparison, calibration_scores: np.ndarray, may_choose: np.ndarray | None = None
+) -> Caught:
     """`calibration_scores` is detectors x images: the scores that set the thresholds.
 
     Each redraw sets the thresholds again, and weighs the OOD images anew as the Bayesian bootstrap
     does (Rubin, 1981).
+
+    To rank by these very thresholds would favour one that is too loose, and break its promise. So
+    the ranking is by thresholds that are set on the test images, or on those that `may_choose`.
     """
     names = list(result.detectors)
     promises = [_promise(result, name) for name in names]
     thresholds = np.array([[promise.threshold] for promise in promises])
-    pool = np.hstack([calibration_scores, np.stack(list(result.id_scores.values()))])
-    redrawn = list(_redrawn_thresholds(pool, promises[0]))
+    inside = np.stack(list(result.id_scores.values()))
+    inside = inside if may_choose is None else inside[:, may_choose]
+    redrawn = list(_redrawn_thresholds(np.hstack([calibration_scores, inside]), promises[0]))
 
-    shares, shares_again = {}, []
+    shares, shares_again, merit = {}, [], pd.Series(0.0, names)
     for number, ood in enumerate(result.ood_scores[names[0]], 1):
         scores = np.stack([result.ood_scores[name][ood] for name in names])
         shares[ood] = (scores < thresholds).mean(axis=1)
+        merit += _expected_catch(inside, scores, promises[0])
         rng = np.random.default_rng(1 if result.on_stand_ins else number)  # those share images
         shares_again.append([_reweighed(scores < again, rng) for again in redrawn])
     by_set = pd.DataFrame(shares, pd.Index(names, name="detector")).loc[result.overall["detector"]]
-    order = by_set.mean(axis=1).round(12).sort_values(ascending=False, kind="stable").index
+    order = merit[by_set.index].round(12).sort_values(ascending=False, kind="stable").index
     return Caught(by_set.loc[order], pd.DataFrame(np.mean(shares_again, axis=0), columns=names))
 
 
@@ -138,10 +146,17 @@ def _on_its_rivals(result: Comparison, caught: Caught, best: str) -> list[str]:
     ahead, behind = ranking[: ranking.index(best)], ranking[ranking.index(best) + 1 :]
     if ahead:
         sentences.append(f"{listed(ahead, 'and')} ranked higher, but cannot be saved.")
+    if luckier := [name for name in behind if shares[name] > shares[best] + 1e-12]:
+        sentences.append(
+            f"With the thresholds that these calibration images gave, {listed(luckier, 'and')} "
+            "caught more, but the test images put that down to luck. To choose a lucky threshold "
+            "would break the promise."
+        )
+        behind = [name for name in behind if name not in luckier]
     if level := [name for name in behind if np.isclose(shares[name], shares[best], 0, 1e-12)]:
         sentences.append(
-            f"It is level with {listed(level, 'and')}: the mean AUROC breaks the tie, and then "
-            "the order of the detectors."
+            f"It is level with {listed(level, 'and')}: the test images break the tie, then the "
+            "mean AUROC, and then the order of the detectors."
         )
     if close := [n for n in behind if n not in level and not caught.is_clearly_ahead(best, n)]:
         sentences.append(f"On these images it cannot be told apart from {listed(close)}.")
@@ -154,6 +169,17 @@ def _on_its_rivals(result: Comparison, caught: Caught, best: str) -> list[str]:
             f"catches {shares[by_auroc]:.1%}."
         )
     return [" ".join(sentences)] if sentences else []
+
+
+def _expected_catch(inside: np.ndarray, outside: np.ndarray, promise: Calibration) -> np.ndarray:
+    """Each detector's mean catch, over all calibrations on images like those of `inside`.
+
+    An OOD image is caught if fewer ID images than the threshold's rank score at most as high.
+    """
+    pairs = zip(np.sort(inside), outside, strict=True)
+    below = np.stack([np.searchsorted(row, scores, side="right") for row, scores in pairs])
+    shares = (below + 0.5) / (inside.shape[1] + 1)
+    return bdtr(threshold_rank(promise) - 1, promise.images, shares).mean(axis=1)
 
 
 def _redrawn_thresholds(pool: np.ndarray, promise: Calibration) -> Iterator[np.ndarray]:

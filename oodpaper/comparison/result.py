@@ -40,7 +40,7 @@ class Comparison:
     Metrics are fractions. Each `_low` and `_high` bounds a 95% interval over the test images.
     """
 
-    #: A row per detector and OOD set: `detector, ood`, and `auroc, fnr95, fpr95, aupr` with bounds.
+    #: A row per `detector` and `ood` set, with `auroc, fnr95, fpr95, aupr` and their bounds.
     #: With a grid, `setting` names the one that was chosen.
     table: pd.DataFrame
     #: Fitted copies of the detectors, by name. A grid's is its chosen setting.
@@ -49,8 +49,8 @@ class Comparison:
     id_scores: dict[str, np.ndarray]
     #: The OOD images' scores, by detector and then by OOD set.
     ood_scores: dict[str, dict[str, np.ndarray]]
-    #: With a grid, a row per setting on the validation images: `detector, setting, auroc, fnr95,
-    #: chosen`.
+    #: With a grid, a row per setting on the validation images, with `detector, setting, auroc,
+    #: fnr95, chosen`.
     tuning: pd.DataFrame | None = None
     #: Whether the sets are stand-ins, because no OOD images were given.
     on_stand_ins: bool = False

@@ -124,8 +124,8 @@ class Detector(Scorable):
 
 def calibrate_together(
     detectors: Sequence[Detector], images: Images | Outputs, false_alarm: float, confidence: float
-) -> None:
-    """Set the thresholds of detectors that were fitted together, from one pass."""
+) -> np.ndarray:
+    """Set the thresholds of detectors that were fitted together. Returns their scores."""
     model, name = detectors[0].model, "the calibration set"
     source = open_input(model, images, "images")
     count = len(source) if isinstance(source, Outputs) else source.count
@@ -148,6 +148,7 @@ def calibrate_together(
         detector.calibration, detector.model = calibration, model
         if basis and (basis.weights or not detector.fitted_to.basis.widths):
             detector.fitted_to = replace(detector.fitted_to, basis=basis)
+    return np.stack(scores)
 
 
 def required_logits(outputs: Outputs) -> Tensor:

@@ -29,6 +29,17 @@ def test_the_choice_catches_most_though_another_has_the_better_auroc():
     assert "clearly ahead of the next, d0" in text and "d0 has the best mean AUROC" in text
 
 
+def test_choosing_among_equal_detectors_keeps_the_promise():
+    """A choice by the saved thresholds takes the loosest of 8, which is too loose 1 time in 3."""
+    inside, outside = normal([0] * 8, 50), normal([-1] * 8, 20, seed=1)
+    choices = set()
+    for trial in range(4):
+        result, caught = calibrated(normal([0] * 8, 59, 2 + trial), inside, far=outside)
+        choices.add(choose(result, caught).detector)
+    assert len(choices) == 1  # so it does not depend on the calibration images
+    assert "put that down to luck" in str(choose(result, caught))
+
+
 def test_detectors_are_compared_on_the_same_redraws():
     def twins(shift, count, seed):
         return normal([shift], count, seed).repeat(2, axis=1)
