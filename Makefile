@@ -17,7 +17,8 @@ python := "$(ENVIRONMENT)/bin/python"
 # Users' values reach commands through the environment, so the shell never reads them as code.
 override PARAMS := $(value PARAMS)
 override PROFILE := $(value PROFILE)
-export PROFILE NAME PARAMS PARTITION TIME DEVICE WORKERS
+override HOURS := $(value HOURS)
+export PROFILE NAME PARAMS PARTITION TIME DEVICE WORKERS HOURS
 ifneq ($(PARTITION),)
 override PROFILE := $(or $(PROFILE),paper)
 else  # as variables, these two also reach the notebooks
@@ -30,6 +31,7 @@ endif
 endif
 profile := $(if $(PROFILE),--profile "$$PROFILE")
 params := $(if $(PARAMS),--params "$$PARAMS")
+budget := $(if $(HOURS),--hours "$$HOURS" --leave-time-for-book)
 cluster := $(if $(PARTITION),--partition "$$PARTITION" $(if $(TIME),--time "$$TIME") \
   $(if $(DEVICE),--device "$$DEVICE") $(if $(WORKERS),--workers "$$WORKERS"))
 
@@ -42,13 +44,14 @@ help:  ## List the targets
 	@echo '  PROFILE=paper|deep|cpu|demo  the scale; default: paper on a CUDA GPU, else demo'
 	@echo '  PROFILE=my_study.py:profile  your own detectors, networks and images'
 	@echo '  PARAMS="seeds=[0] epochs=5"  other parameters, for all, plan, book or notebook'
+	@echo '  HOURS=1                      end `make all` in time, with a book of what has finished'
 	@echo '  DEVICE=cuda:1 WORKERS=1      the devices, and the workers on each'
 	@echo '  PARTITION=name TIME=minutes  train on a SLURM cluster'
 
 all: install-book install-timm $(if $(PARTITION),install-slurm)  ## Reproduce the study, and build the book from your runs
 	@failed=$$(mktemp -d) && trap 'rm -rf "$$failed"' EXIT && export _OODPAPER_FAILED_DOWNLOADS="$$failed" \
-	  && $(python) -m oodpaper run $(profile) $(params) $(cluster) \
-	  && $(python) -m oodpaper book --source runs $(profile) $(params)
+	  && $(python) -m oodpaper run $(profile) $(params) $(budget) $(cluster) \
+	  && $(python) -m oodpaper book --source $(if $(HOURS),finished,runs) $(profile) $(params)
 
 plan: install-book install-timm  ## Say what `make all` has left to do, and how long it should take
 	@$(python) -m oodpaper plan $(profile) $(params)

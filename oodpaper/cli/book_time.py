@@ -1,6 +1,5 @@
 """How much of `make all`'s time to leave for the book, on this machine as it is now."""
 
-import ast
 import time
 
 from oodpaper.runner.pool import usable_cores
@@ -20,12 +19,8 @@ def time_for_book(allowed: float) -> float:
 
 def _probe() -> float:
     """Plain Python, as the pages mostly are. By the clock, so that other work counts."""
-    source, start, calls = (
-        "def f(a, b):\n    return [a + b for _ in range(3)]\n" * 200,
-        time.monotonic(),
-        0,
-    )
-    while time.monotonic() - start < 1:
-        ast.unparse(ast.parse(source))
+    start, calls = time.monotonic(), 0
+    while time.monotonic() - start < 2:
+        sum(number * number for number in range(200_000))
         calls += 1
     return (time.monotonic() - start) / calls

@@ -14,6 +14,8 @@ from oodpaper.runner.work import Speed, Work, total
 from oodpaper.system.devices import tried
 from oodpaper.system.user_code import blaming
 
+_SETUP = 0.1  # seconds to build and load a network, which is most of a small job
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -21,10 +23,11 @@ class Planned:
     work: Work
     speed: Speed
     follows: bool = False  # an earlier job trains its network
+    setup: float = 0.0  # seconds beside the work
 
     @property
     def seconds(self) -> float:
-        return self.speed.seconds(self.work)
+        return self.setup + self.speed.seconds(self.work)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ class Plan:
                         counted.add(key)
                         work = total(work, Work(passes=source.passes_left(dataset)))
                 with blaming(job.name) if job.has_own_code else nullcontext():
-                    stage.append(Planned(job, work, speed_of(source, tried(device)), follows))
+                    speed = speed_of(source, tried(device))
+                stage.append(Planned(job, work, speed, follows, _SETUP))
             left += sorted(stage, key=lambda planned: -planned.seconds)
         return Plan([job for recipe, job in done.items() if recipe not in begun], left)
 

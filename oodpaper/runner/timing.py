@@ -28,6 +28,7 @@ Shape = tuple[int, ...]  # an image's height and width
 _SECONDS = 0.25  # that each thing is timed for
 # Of the committed `deep` runs of seed 0: checkpoints, waiting, and the machine's other work.
 WALL_PER_CPU_SECOND = 1.11
+_SCORING_PER_PASS = 1.25  # measured on `cpu` and `demo`: normalising, detectors, writing
 _CPU = torch.device("cpu")
 
 
@@ -78,7 +79,9 @@ def _time_scoring(kind: Any, shape: Shape, size: int, device: torch.device) -> t
         network, features = placed(network, device), network.head.in_features
         images = torch.rand(size * _batches(device), *shape, 3, device=device).permute(0, 3, 1, 2)
         seconds = _time_of(lambda: [network(x).sum().item() for x in images.split(size)], device)
-        return Speed(passes=seconds / len(images), compared=_time_search(features)), features
+        costs = seconds / len(images), _time_search(features)
+        passes, compared = (_SCORING_PER_PASS * cost for cost in costs)
+        return Speed(passes=passes, compared=compared), features
 
 
 @cache

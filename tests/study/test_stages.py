@@ -48,5 +48,6 @@ def test_a_network_in_several_stages_is_counted_once(tmp_path, monkeypatch):
         for stages in (in_order_of_value(PROFILE, named, joined) for joined in (False, True))
     )
     assert (len(staged.left), len(whole.left)) == (8, 4)
-    assert staged.seconds == whole.seconds == 2 * (200 * 50_000 + 1000 * 5_000)
+    for each in (staged, whole):
+        assert sum(job.work.trained for job in each.left) == 2 * (200 * 50_000 + 1000 * 5_000)
     assert "0 done, 4 to train and score, 0 to score only" in staged.summary(1)
