@@ -7,8 +7,8 @@
 # # Can we avoid choosing a detector?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
-source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
 fraction = None  # the low regime's share of the training images; by default 0.1

@@ -7,8 +7,8 @@
 # # Does scale explain it?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
-source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 
 # %% tags=["remove-cell"]
 import pandas as pd

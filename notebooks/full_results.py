@@ -7,8 +7,8 @@
 # # Full results
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
-source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
 fraction = None  # the low regime's share of each class's training images; by default 0.1
@@ -35,6 +35,7 @@ from oodpaper.report.published import published
 from oodpaper.report.tables import PUBLISHED
 from oodpaper.study import paper
 from oodpaper.study.committed import NotCommittedError
+from oodpaper.study.finished import NotRunError
 
 check_parameters(globals())
 
@@ -52,10 +53,10 @@ def rows_by_network(ask):
     """The best setting of each method, under the label of its network."""
     found = {}
     for regime in regimes:
-        for part in (
-            ask(paper.tuning, regime=regime),
-            ask(paper.full_results, "finetuned", regime=regime),
-        ):
+        parts = [ask(paper.tuning, regime=regime)]
+        with suppress(NotRunError):
+            parts.append(ask(paper.full_results, "finetuned", regime=regime))
+        for part in (part for part in parts if part.origin == parts[0].origin):
             for label, rows in (part.beside() | {part.label: part.rows}).items():
                 found[label] = pd.concat([found.get(label), standings.best_settings(rows)])
     return found

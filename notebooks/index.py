@@ -12,8 +12,8 @@
 # (2021) ask whether any is simply the best. This book runs their study again.
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
-source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 
 # %% tags=["remove-cell"]
 import pandas as pd

@@ -16,8 +16,8 @@ k = 1  # which nearest neighbour gives the distance
 bank_size = 1000  # the most training images that the detector keeps
 layer = "hidden"  # the module that gives the features: first, second, grid, hidden or head
 epochs = 10  # the length of the small network's training
-profile = None  # for the study: "paper", "deep", "cpu" or "demo"; by default that of `make all`
-source = "runs"  # "runs" joins your own runs; "committed" trains one seed of `demo` afresh
+profile = None  # to train for the study: "paper", "deep", "cpu" or "demo"; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" trains `demo` afresh
 seeds = None  # for the study, such as [0,1]; by default the profile's
 datasets = None  # the study's ID sets, such as [cifar10,svhn]; by default the profile's
 
@@ -30,29 +30,32 @@ from http.client import HTTPException
 
 import numpy as np
 
-from oodpaper.book import Evidence, check_parameters, say, show_figure, show_table, small_classifier
+from oodpaper.book import (
+    Evidence,
+    Inquiry,
+    check_parameters,
+    say,
+    show_figure,
+    show_table,
+    small_classifier,
+)
 from oodpaper.comparison.result import in_percent
 from oodpaper.datasets import demo_data
 from oodpaper.datasets.downloads import TIMEOUT, UnavailableError
 from oodpaper.report import score_plots, standings, tables
 from oodpaper.report.prose import share
-from oodpaper.study import PROFILES, Experiment, Study, open_results
+from oodpaper.study import PROFILES, Experiment, Study
 from oodpaper.system.checks import check_choice, check_count
 from oodpaper.system.folders import default_data_folder
 
 check_parameters(globals())
 check_choice("images", images, ["digits", "mnist"])
 check_choice("layer", layer, dict(small_classifier.build().named_children()))
-check_choice("source", source, ["runs", "committed"])
 check_count("epochs", epochs)
 check_count("k", k)
 check_count("bank_size", bank_size, minimum=k)
 
-if source == "committed":  # no committed row holds a reader's detector
-    scratch = tempfile.TemporaryDirectory()
-    results = Study(PROFILES["demo"].adjusted(seeds=[0]), data=scratch.name, runs=scratch.name)
-else:
-    results = open_results(profile, seeds=seeds, datasets=datasets)
+ask = Inquiry(profile if source != "committed" else None, source, seeds=seeds, datasets=datasets)
 
 
 # %% tags=["remove-cell"]
@@ -285,8 +288,9 @@ if max(areas["Peaks"], areas["Gram"]) < areas["Nearest"]:
 # ## Enter it in the study
 #
 # An `Experiment` takes any detector, so yours joins the paper's tables with no edit to the package.
-# `results` is `open_results(profile)`, and both come from `oodpaper.study`. The study trains the
-# networks that are missing and keeps their features, so a second try costs only your two methods.
+# `ask` finds networks for it: your own runs on the paper's images, or else
+# [those that the book keeps](guide/kept.md). It trains only if neither can answer, or if you name a
+# profile. Features are stored, so a second try costs only your two methods.
 
 # %% tags=["show-input"]
 detectors = {
@@ -296,11 +300,21 @@ detectors = {
     "mahalanobis": op.Mahalanobis(pseudo_inverse=True),
     "pod": op.POD(),
 }
-networks, pairs = results.profile.classifiers(), results.profile.pairs
-rows = results.rows(Experiment(networks, detectors, pairs))
+
+
+def with_nearest(profile):
+    return {"study": Experiment(profile.classifiers(), detectors, profile.pairs)}
+
+
+if source == "committed":  # no committed row holds a reader's detector, so the book trains afresh
+    scratch = tempfile.TemporaryDirectory()
+    study = Study(PROFILES["demo"].adjusted(seeds=[0]), data=scratch.name, runs=scratch.name)
+    scale = Evidence(study, study.rows_by_name(with_nearest(study.profile)))
+else:
+    scale = ask(with_nearest)
 
 # %%
-scale, winners = Evidence(results, {"study": rows}), standings.winners(rows)
+rows, winners = scale.rows, standings.winners(scale.rows)
 is_first = (winners["method"] == "Nearest") & ~winners["is_tied"]
 say(f"`Nearest` comes first in {share(is_first.sum(), len(winners), 'comparison')}.", box="answer")
 scale.show()

@@ -11,8 +11,8 @@
 # data, networks and training (the paper's Appendix B), and our choices where the paper leaves one open.
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
-source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
 fraction = None  # the low regime's share of each class's training images; by default 0.1
 epochs = None  # the length of training; by default the profile's

@@ -7,8 +7,8 @@
 # # The first tenth, or a random one?
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
-source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 seeds = None  # one network for each, such as [0,1]; by default the profile's
 dataset = None  # the ID set; by default cifar10, or digits04 in the demo
 fraction = None  # the low regime's share of each class's training images; by default 0.1

@@ -7,8 +7,8 @@
 # # What was run
 
 # %% tags=["parameters"]
-profile = None  # "paper", "deep", "cpu", "demo" or your file.py:name; by default that of `make all`
-source = "runs"  # "runs" computes what your own runs lack; "committed" reads `book/results/`
+profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored
+source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 
 # %% tags=["remove-cell"]
 from contextlib import suppress
@@ -20,7 +20,7 @@ from oodpaper.report.names import dataset_name, regime_name
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.report.tables import Cell
 from oodpaper.runner.plan import duration
-from oodpaper.study import PROFILES, Committed, Kept, beyond, open_results, paper
+from oodpaper.study import PROFILES, Committed, Kept, beyond, paper
 from oodpaper.study.committed import NotCommittedError
 
 check_parameters(globals())
@@ -60,7 +60,7 @@ groups = {
     "public": "Public networks",
     "more_networks": "Your further networks",
 }
-results = open_results(profile, source) if source != "committed" else None
+results = Inquiry(profile, source).own
 records, summaries = [], {}
 for each in [results] if results else map(Committed, PROFILES.values()):
     summaries[each.profile.name] = literal(each.profile.summary)

@@ -18,8 +18,8 @@ from oodpaper.version import __version__
 Records = Sequence[Mapping[str, Any]]
 _UNFOLDED = {"show-input", "experiment", "remove-input", "hide-input"}
 _WHICH_PROFILE = (
-    "This uses your own runs of the `paper` profile if you have a CUDA GPU, and of `demo` if not. "
-    "`PROFILE=cpu` or `PROFILE=deep` chooses another. "
+    "This uses your own runs on the paper's images if you have any, and else the book's own rows "
+    "and networks. `PROFILE=cpu` trains that profile instead. "
 )
 
 

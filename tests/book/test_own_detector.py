@@ -58,9 +58,11 @@ def test_the_parameters_reach_the_detector(page, mnist_files):
     distances, _ = NearestNeighbors(n_neighbors=3).fit(train).kneighbors(test)
     np.testing.assert_allclose(made["result"].id_scores["Nearest"], -distances[:, 2], rtol=1e-3)
 
-    results, rows = made["results"], made["rows"]
+    results, rows = made["scale"].results, made["rows"]
     grid = made["Nearest"](1), made["Nearest"](3)
-    experiment = made["Experiment"](made["networks"], {"own": grid}, made["pairs"])
+    experiment = made["Experiment"](
+        results.profile.classifiers(), {"own": grid}, results.profile.pairs
+    )
     by_k = results.rows(experiment)["auroc"].to_numpy().reshape(-1, 2).T
     assert list(rows[rows["method"] == "Nearest"]["auroc"]) == list(by_k[1]) != list(by_k[0])
 
