@@ -1,5 +1,6 @@
 """What a network says about a set of images: all that a detector gets to see."""
 
+import math
 import warnings
 import zlib
 from collections import defaultdict
@@ -250,7 +251,7 @@ class Outputs:
     def check_finite(self, describe: Callable[[int], str]) -> None:
         """`describe` names the image of a row."""
         for part, rows in self.known().items():
-            if rows.detach().sum().isfinite():  # which needs no array of flags
+            if math.isfinite(rows.sum().item()):  # which needs no array of flags
                 continue
             if not (finite := rows.amin(dim=1).isfinite() & rows.amax(dim=1).isfinite()).all():
                 image = describe(int(finite.int().argmin()))

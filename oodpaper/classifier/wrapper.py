@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ from oodpaper.datasets.pixels import ImageFormat
 from oodpaper.system.checks import check_choice, check_count
 from oodpaper.system.devices import full_precision
 
+_AS_IS = nullcontext()
 _BATCH_SIZE = 256
 _BATCH_PIXELS = 2**20  # 20 images of 224 px, whose gradient through a ViT-B takes about 3 GB
 
@@ -167,8 +168,9 @@ class Classifier:
                 )
         if torch.compiler.is_exporting():  # the runtime chooses its own layout
             return ((pixels - self.mean.to(pixels)) / self.std.to(pixels)).to(self.dtype)
-        # Spread over one image first: broadcasting along three channels is several times slower.
-        mean, std = (torch.empty_like(pixels[:1]).copy_(part) for part in (self.mean, self.std))
+        mean, std = self.mean.to(pixels), self.std.to(pixels)
+        if not pixels.is_contiguous():  # broadcasting along a last axis of 3 is much slower
+            mean, std = (torch.empty_like(pixels[:1]).copy_(part) for part in (mean, std))
         return (pixels - mean).div_(std).to(self.dtype).contiguous(memory_format=self._layout)
 
     @property
@@ -212,11 +214,12 @@ class Classifier:
     @contextmanager
     def exact_arithmetic(self) -> Iterator[None]:
         """Set aside the caller's autocast, inference and training modes, which change scores."""
+        kind = self._known.weight.device.type
         with (
             self._known.turn,
             evaluation_mode(self._known.modules),
-            torch.inference_mode(False),
-            torch.autocast(self._known.weight.device.type, enabled=False),
+            torch.inference_mode(False) if torch.is_inference_mode_enabled() else _AS_IS,
+            torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else _AS_IS,
             full_precision(),
         ):
             yield

@@ -144,7 +144,9 @@ class ImageSet:
             if held and (part.shape[1:] != held[0].shape or len(held) + len(part) > room):
                 yield torch.stack(held)
                 held = []
-            if len(part) > 1 and not held:
+            if self.count == 1:
+                yield part
+            elif len(part) > 1 and not held:
                 yield from part.split(room)
             else:
                 held.extend(part)
@@ -284,7 +286,8 @@ def _image_and_label(item: Any) -> tuple[Any, Any]:
 
 def _tensor(images: Any, name: str) -> Tensor:
     if isinstance(images, Tensor):
-        return images.detach().as_subclass(Tensor)
+        images = images if type(images) is Tensor else images.as_subclass(Tensor)
+        return images.detach() if images.requires_grad else images
     if isinstance(images, np.ndarray) and images.dtype.kind in "biuf":
         return torch.from_numpy(images.copy())  # the original may be read-only or reversed
     raise TypeError(

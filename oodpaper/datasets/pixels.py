@@ -109,10 +109,11 @@ def _centre(images: Tensor, height: int, width: int) -> Tensor:
 
 
 def _check_range(images: Tensor, describe: Callable[[int], str]) -> None:
-    low, high = images.amin(dim=(1, 2, 3)), images.amax(dim=(1, 2, 3))
-    in_range = (low >= -_ROUNDING) & (high <= 1 + _ROUNDING)  # false for NaN too
-    if in_range.all():
+    lowest, highest = map(float, images.aminmax())
+    if lowest >= -_ROUNDING and highest <= 1 + _ROUNDING:  # false for NaN too
         return
+    low, high = images.amin(dim=(1, 2, 3)), images.amax(dim=(1, 2, 3))
+    in_range = (low >= -_ROUNDING) & (high <= 1 + _ROUNDING)
     row = int(in_range.int().argmin())
     if low[row].isnan():
         raise ValueError(f"{describe(row)} has a NaN pixel; mend or remove that image")

@@ -45,12 +45,12 @@ def check_model(model: object) -> None:
         )
 
 
-@torch.no_grad()
 def score_outputs(detector: Scorable, batch: Outputs) -> np.ndarray:
     """The detector's scores, as one float64 per image."""
-    result = detector.score_outputs(detector.view_of(batch))
+    with torch.set_grad_enabled(False):
+        result = detector.score_outputs(detector.view_of(batch))
     scores = np.array(
-        result.cpu().double().numpy() if isinstance(result, Tensor) else result, float
+        result.double().numpy(force=True) if isinstance(result, Tensor) else result, float
     )
     if scores.shape != (len(batch),):
         raise ValueError(
@@ -77,8 +77,7 @@ class Scorer:
     ) -> None:
         for detector in detectors:
             check_number("epsilon", detector.epsilon, zero_allowed=True)
-        self.model, self.detectors = model, detectors
-        self.step_scale = torch.as_tensor(step_scale).reshape(-1, 1, 1)
+        self.model, self.detectors, self.step_scale = model, detectors, step_scale
         self.stepping_groups = alike_but_for_epsilon(d for d in detectors if d.epsilon)
 
     def score(
@@ -92,7 +91,8 @@ class Scorer:
         else:
             describe, batches = source.describe, self._from_images(source, progress)
         scores = np.concatenate(list(batches), axis=1)
-        for row, index in np.argwhere(np.isnan(scores))[:1]:
+        if (is_nan := np.isnan(scores)).any():
+            row, index = np.argwhere(is_nan)[0]
             raise ValueError(
                 f"{type(self.detectors[row]).__name__} scores {describe(index)} as NaN; look for "
                 "0 / 0 or an overflow in its score_outputs"
@@ -126,11 +126,10 @@ class Scorer:
     def _score_batch(
         self, model: Classifier, pixels: Tensor, describe: Callable[[int], str]
     ) -> np.ndarray:
-        pixels = model.place(pixels)
         if self.stepping_groups:
-            pixels = pixels.clone().requires_grad_()
+            pixels = model.place(pixels).clone().requires_grad_()
         still = [detector for detector in self.detectors if not detector.epsilon]
-        with torch.set_grad_enabled(pixels.requires_grad):
+        with torch.set_grad_enabled(bool(self.stepping_groups)):
             clean = model(pixels, taps_of([*still, *(group[0] for group in self.stepping_groups)]))
             clean.check_finite(describe)
             directions = [
@@ -139,13 +138,13 @@ class Scorer:
             ]
         clean = (clean.detach() if self.stepping_groups else clean).but(memory={})
         scores = {id(detector): score_outputs(detector, clean) for detector in still}
-        with torch.no_grad():
-            for group, direction in zip(self.stepping_groups, directions, strict=True):
-                step = direction * self.step_scale.to(direction)
-                for detector in group:
+        for group, direction in zip(self.stepping_groups, directions, strict=True):
+            step = direction * torch.as_tensor(self.step_scale).reshape(-1, 1, 1).to(direction)
+            for detector in group:
+                with torch.no_grad():
                     moved = model(pixels.add(step, alpha=detector.epsilon), taps_of([detector]))
-                    scores[id(detector)] = score_outputs(detector, moved)
-        return np.stack([scores[id(detector)] for detector in self.detectors])
+                scores[id(detector)] = score_outputs(detector, moved)
+        return np.array([scores[id(detector)] for detector in self.detectors])
 
 
 def _uphill(
