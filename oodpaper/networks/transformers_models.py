@@ -46,6 +46,8 @@ def load_transformers_model(name_or_folder: str | os.PathLike[str]) -> nn.Module
         cause = " ".join(str(error).split())
         if "trust_remote_code" in cause:
             cause = "it needs code of its own, which is never run. Load it yourself, and pass that."
+        elif "couldn't connect" in cause:  # a mirror of the hub answers so to an unknown name
+            cause += " Check the name too."
         raise ValueError(f"cannot load {name} from Hugging Face: {cause}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
@@ -93,6 +95,8 @@ def _load(transformers: Any, name: str) -> nn.Module:
         net.pooler = None
     elif missing:
         raise ValueError(f"it has no weights for {missing[0]}; save the whole trained model again")
+    if saved == "IJepaModel":  # it has no class token, so its tokens are averaged
+        net.pooler = nn.Sequential(nn.AdaptiveAvgPool2d((1, None)), nn.Flatten())
     return net
 
 

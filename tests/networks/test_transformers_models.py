@@ -146,6 +146,12 @@ def test_a_masked_autoencoder_sees_every_patch(tmp_path):
     torch.testing.assert_close(*(net(PIXELS).last_hidden_state[:, 0] for _ in range(2)))
 
 
+def test_a_model_with_no_class_token_gives_the_mean_of_its_tokens(tmp_path):
+    net = hf.IJepaModel(hf.IJepaConfig(**TOKENS)).eval()
+    pooled = load_transformers_model(saved(tmp_path, net))(PIXELS).pooler_output
+    torch.testing.assert_close(pooled, net(PIXELS).last_hidden_state.mean(dim=1))
+
+
 def test_a_timm_checkpoint_is_left_to_timm(tmp_path):
     net = timm.create_model("test_resnet", num_classes=3).eval()
     timm.models._hub.save_for_hf(net, tmp_path, safe_serialization=True)
