@@ -28,6 +28,7 @@ parts:
       - file: guide/sharing
       - file: guide/own_model
       - file: guide/networks
+      - file: guide/hugging_face
       - file: guide/deploying
       - file: own_detector
       - file: guide/kept

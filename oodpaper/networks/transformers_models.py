@@ -40,6 +40,10 @@ def load_transformers_model(name_or_folder: str | os.PathLike[str]) -> nn.Module
         raise ValueError(f"{name} needs transformers: pip install transformers") from error
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # it would report a pooler that is then left out
+    quiet = {"disable": None, "leave": False}  # a progress bar only on a terminal
+    hook = transformers.logging.set_tqdm_hook(
+        lambda bar, given, named: bar(*given, **named | quiet)
+    )
     try:
         return _load(transformers, name).eval()
     except Exception as error:  # the library, the hub and safetensors each raise their own kinds
@@ -51,6 +55,7 @@ def load_transformers_model(name_or_folder: str | os.PathLike[str]) -> nn.Module
         raise ValueError(f"cannot load {name} from Hugging Face: {cause}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(hook)
 
 
 def transformers_record(net: Any) -> dict[str, Any]:
