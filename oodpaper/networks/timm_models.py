@@ -161,6 +161,10 @@ class Backbone:
     def normalisation(self) -> dict[str, Any]:
         return pretrained_normalisation(self.model)
 
+    def precision(self, device: torch.device) -> str:
+        """The arithmetic that gives its features there."""
+        return "float32"
+
     def build(self, classes: int, pretrained: bool = True) -> Network:
         body = nn.Sequential(
             nn.Upsample(self.side, mode="bilinear"),

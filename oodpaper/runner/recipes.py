@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from oodpaper.datasets.splits import Split
+from oodpaper.networks.dinov2 import Dinov2
 from oodpaper.networks.public_architectures import CifarResNet, DenseNet
 from oodpaper.networks.resnets import Architecture
 from oodpaper.networks.timm_models import Backbone
@@ -20,7 +21,7 @@ from oodpaper.training.loop import Schedule
 # Our own code is not hashed. Raise this when a change makes a recipe train other weights.
 TRAINING_VERSION = 1
 MOST_SEED = 2**63 - 1  # torch's
-AnyNetwork = Architecture | CifarResNet | DenseNet | Backbone | PublicCheckpoint | Model
+AnyNetwork = Architecture | CifarResNet | DenseNet | Backbone | Dinov2 | PublicCheckpoint | Model
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -189,8 +190,7 @@ class FrozenBackbone(Source):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=wait):
                     if not is_whole(path):
-                        outputs = _loaded(self.run.recipe.network, device).outputs(images)
-                        write_arrays(path, {"features": outputs.features.float().numpy()})
+                        write_arrays(path, _passed(self.run.recipe.network, images, device))
                         yield len(images)
 
     def outputs(self, dataset: str | None) -> Outputs:
@@ -219,6 +219,12 @@ class FrozenBackbone(Source):
     def _restore(self, network: Network, weights: dict[str, torch.Tensor]) -> None:
         """The backbone comes with weights, and with layers of any kind, so nothing is folded."""
         network.requires_grad_(False).load_state_dict(weights, strict=False)
+
+
+def _passed(backbone: Backbone | Model, images: np.ndarray, device: torch.device) -> dict[str, Any]:
+    features = _loaded(backbone, device).outputs(images).features.float().numpy()
+    precision = backbone.precision(device) if isinstance(backbone, Backbone) else "float32"
+    return {"features": features, "precision": precision}
 
 
 @lru_cache(maxsize=1)

@@ -1,0 +1,67 @@
+"""DINOv2-small (Oquab et al., 2024) as a frozen backbone under a new head."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from oodpaper.networks.network import Network
+from oodpaper.networks.timm_models import MOST_SIDE, Backbone
+from oodpaper.networks.transformers_models import load_transformers_model
+from oodpaper.system.checks import check_choice, check_count
+from oodpaper.system.devices import cpu_has_bfloat16, has_fast_bfloat16
+
+DINOV2 = "facebook/dinov2-small"
+
+
+@dataclass(frozen=True)
+class Dinov2(Backbone):
+    """The features are its class token. It runs in bfloat16 on the devices that have it."""
+
+    model: str = DINOV2
+
+    def __post_init__(self) -> None:
+        check_choice("model", self.model, [DINOV2])
+        check_count("the backbone's side", self.side, minimum=16, maximum=MOST_SIDE)
+
+    @property
+    def name(self) -> str:
+        return f"dinov2-small-{self.side}px"
+
+    @property
+    def normalisation(self) -> dict[str, Any]:
+        """ImageNet's, as in its processor. Stated here so that a plan needs no download."""
+        return {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+
+    def precision(self, device: torch.device) -> str:
+        return "bfloat16" if _has_bfloat16(device) else "float32"
+
+    def build(self, classes: int, pretrained: bool = True) -> Network:
+        net: Any = load_transformers_model(self.model) if pretrained else _untrained()
+        resize = nn.Upsample(self.side, mode="bilinear")
+        body = nn.Sequential(resize, _ClassToken(net)).requires_grad_(False)
+        return Network(body, net.config.hidden_size, classes).eval()
+
+
+class _ClassToken(nn.Module):
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, _has_bfloat16(images.device)):
+            token = self.net(images).pooler_output
+        return token.float()[:, :, None, None]  # `Network` pools a feature map
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    return cpu_has_bfloat16() if device.type == "cpu" else has_fast_bfloat16(device)
+
+
+def _untrained() -> nn.Module:
+    try:
+        from transformers import Dinov2Config, Dinov2Model
+    except ImportError as error:
+        raise ValueError(f"{DINOV2} needs transformers: pip install transformers") from error
+    return Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518))
