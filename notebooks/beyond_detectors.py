@@ -178,6 +178,7 @@ show_table(
 earlier = dict.fromkeys(["max_logit", "energy", "gen"], "msp")
 earlier |= dict.fromkeys(["react", "ash", "scale", "vim", "nnguide"], "energy")
 earlier |= dict.fromkeys(["relative_mahalanobis", "normalised_mahalanobis"], "mahalanobis")
+earlier = {new: old for new, old in earlier.items() if new in regret}
 leads = pd.DataFrame({(named(old), new): regret[old] - regret[new] for new, old in earlier.items()})
 progress = pd.DataFrame({"Mean gain": leads.mean(), "Cases ahead": (leads > 0).sum()})
 below_chance = (standings.as_printed(standings.means(rows)) < 50).sum()

@@ -10,13 +10,19 @@ import pandas as pd
 
 from oodpaper.book.show import say
 from oodpaper.datasets.downloads import UnavailableError
-from oodpaper.report.names import dataset_name, detector_name, network_name, our_network
+from oodpaper.report.names import (
+    dataset_name,
+    detector_name,
+    network_name,
+    our_network,
+    regime_name,
+)
 from oodpaper.report.prose import counted, listing, literal
 from oodpaper.study import PROFILES, Committed, Kept, Profile, Results, Study
 from oodpaper.study.analyses import FoldMetrics
 from oodpaper.study.choosing import Question, Sources, committed_profiles, is_changed
 from oodpaper.study.committed import NotCommittedError
-from oodpaper.study.experiments import Named
+from oodpaper.study.experiments import Named, measurements_of
 
 Chapter = Callable[..., Named]  # a function of `paper` or `beyond`
 WHAT_WAS_RUN = "[What was run, and how it departs from the paper](what_was_run.ipynb)."
@@ -65,6 +71,19 @@ class Evidence:
         alike = ["id", "regime", "method", "fraction", "detector"]
         rows = rows.merge(self.rows.filter(alike).drop_duplicates())
         return {} if rows.empty else {our_network(rows["network"].iloc[0]): rows}
+
+    def on_other_networks(self, named: Named) -> "Evidence | None":
+        """These ID sets and methods in other experiments, in each regime that is held whole."""
+        ids = self.results.profile.datasets.keys() - set(self.rows["id"])
+        methods = {m for e in named.values() for m in e.detectors} - set(self.rows["method"])
+        wanted = measurements_of(narrowed(named, ids, methods).values())
+        wanted = self.results.measurable(wanted)
+        lacking = {m.recipe.regime for m in wanted if not self.results.holds(m)}
+        if not (whole := {m.recipe.regime for m in wanted} - lacking):
+            return None
+        named = narrowed(named, ids, methods, whole.pop() if lacking else None)
+        not_run = [*self.not_run, *(regime_name(regime).lower() for regime in lacking)]
+        return Evidence(self.results, self.results.rows_by_name(named), not_run, named)
 
     def other_networks(self) -> Iterator[pd.DataFrame]:
         """Each committed profile's finished rows for the same question, the largest first."""
@@ -189,6 +208,8 @@ class Inquiry(Sources):
                 f"the {self.own.profile.name} profile has no networks for {chapter.__name__}, and "
                 f"the committed rows do not cover these values; choose the profile {having}"
             ) from error
+        measured = {method for own in rows.values() for method in own.get("method", ())}
+        methods = methods | {m for e in named.values() for m in e.detectors} - measured
         not_run = [f"{dataset_name(name)} as ID" for name in sorted(ids)]
         not_run += [literal(detector_name(name).replace("_", " ")) for name in sorted(methods)]
         changed = is_changed(asked(results.profile), usual(results.profile))

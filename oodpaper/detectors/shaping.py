@@ -81,7 +81,7 @@ class SCALE(Detector):
 
 def _prune(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:
     """Each row with all but its largest features set to 0, and its scale."""
-    if not torch.compiler.is_exporting() and _have_both_signs(features).all():
+    if not torch.compiler.is_exporting() and have_both_signs(features).all():
         raise ValueError(
             "this detector needs features that are not negative, as after a ReLU, but these have "
             "both signs, as after a LayerNorm. Energy is the same score without the reshaping."
@@ -94,7 +94,7 @@ def _prune(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:
     return pruned, (features.sum(dim=1, keepdim=True) / kept.where(kept > 0, torch.inf)).exp()
 
 
-def _have_both_signs(features: Tensor) -> Tensor:
+def have_both_signs(features: Tensor) -> Tensor:
     """For each row. A smooth ReLU's shallow dip is no sign, unless the row has unit length."""
     cancel = features.sum(dim=1) < features.abs().sum(dim=1) / 2
     is_unit = (features.norm(dim=1) - 1).abs() < 1e-3

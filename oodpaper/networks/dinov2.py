@@ -1,5 +1,6 @@
 """DINOv2-small (Oquab et al., 2024) as a frozen backbone under a new head."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +18,14 @@ DINOV2 = "facebook/dinov2-small"
 
 @dataclass(frozen=True)
 class Dinov2(Backbone):
-    """The features are its class token. It runs in bfloat16 on the devices that have it."""
+    """The features are its class token.
+
+    Args:
+        bfloat16: Multiply in it on the devices that have it, which is over twice as fast.
+    """
 
     model: str = DINOV2
+    bfloat16: bool = True
 
     def __post_init__(self) -> None:
         check_choice("model", self.model, [DINOV2])
@@ -27,7 +33,7 @@ class Dinov2(Backbone):
 
     @property
     def name(self) -> str:
-        return f"dinov2-small-{self.side}px"
+        return f"dinov2-small-{self.side}px" + "-float32" * (not self.bfloat16)
 
     @property
     def normalisation(self) -> dict[str, Any]:
@@ -35,28 +41,26 @@ class Dinov2(Backbone):
         return {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
     def precision(self, device: torch.device) -> str:
-        return "bfloat16" if _has_bfloat16(device) else "float32"
+        has_it = cpu_has_bfloat16() if device.type == "cpu" else has_fast_bfloat16(device)
+        return "bfloat16" if self.bfloat16 and has_it else "float32"
 
     def build(self, classes: int, pretrained: bool = True) -> Network:
         net: Any = load_transformers_model(self.model) if pretrained else _untrained()
         resize = nn.Upsample(self.side, mode="bilinear")
-        body = nn.Sequential(resize, _ClassToken(net)).requires_grad_(False)
+        body = nn.Sequential(resize, _ClassToken(net, self)).requires_grad_(False)
         return Network(body, net.config.hidden_size, classes).eval()
 
 
 class _ClassToken(nn.Module):
-    def __init__(self, net: nn.Module) -> None:
+    def __init__(self, net: nn.Module, backbone: Dinov2) -> None:
         super().__init__()
-        self.net = net
+        self.net, self.backbone = net, backbone
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16, _has_bfloat16(images.device)):
+        is_mixed = self.backbone.precision(images.device) == "bfloat16"
+        with torch.autocast(images.device.type, torch.bfloat16) if is_mixed else nullcontext():
             token = self.net(images).pooler_output
         return token.float()[:, :, None, None]  # `Network` pools a feature map
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    return cpu_has_bfloat16() if device.type == "cpu" else has_fast_bfloat16(device)
 
 
 def _untrained() -> nn.Module:

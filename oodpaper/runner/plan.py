@@ -53,9 +53,9 @@ class Plan:
                 if follows:
                     work = work._replace(trained=0, pairs=0)
                 for dataset in [None, *job.datasets]:
-                    if (key := source.passes_key(dataset)) not in counted:
-                        counted.add(key)
-                        work = total(work, Work(passes=source.passes_left(dataset)))
+                    parts = source.passes_by_key(dataset)
+                    work = total(work, Work(passes=sum(parts[k] for k in parts.keys() - counted)))
+                    counted.update(parts)
                 with blaming(job.name) if job.has_own_code else nullcontext():
                     speed = speed_of(source, tried(device))
                 stage.append(Planned(job, work, speed, follows, _SETUP))

@@ -12,7 +12,8 @@ import torch
 
 from oodpaper.classifier.outputs import Outputs
 from oodpaper.classifier.wrapper import Classifier
-from oodpaper.detectors import Detector
+from oodpaper.detectors import ASH, SCALE, Detector
+from oodpaper.detectors.shaping import have_both_signs
 from oodpaper.runner import runs
 from oodpaper.runner.labels import is_built_in, label
 from oodpaper.runner.models import Model
@@ -27,6 +28,7 @@ from oodpaper.system.storage import RECOMPUTE, digest, is_whole, read_arrays, wr
 
 # Our own code is not hashed. Raise this when a change makes a detector give other scores.
 SCORING_VERSION = 1
+BOTH_SIGNS = "its features have both signs, as after a LayerNorm"
 Keyed = tuple[Detector, str]  # one of a profile's own detectors, and its `code_key`
 
 
@@ -53,7 +55,15 @@ class RunScores:
 
     def of(self, detector: Detector, dataset: str) -> np.ndarray:
         """One score per image."""
+        if self.leaves_out(detector, dataset):
+            raise ValueError(f"{label(detector)} cannot score {self.recipe.name}: {BOTH_SIGNS}")
         return self._read(detector, dataset)["scores"]
+
+    def leaves_out(self, detector: Detector, dataset: str) -> bool:
+        """Whether `compute` found that the network's features do not suit the detector."""
+        return (
+            isinstance(detector, ASH | SCALE) and not self._read(detector, dataset)["scores"].size
+        )
 
     def accuracy(self, detector: Detector) -> float | None:
         """On the ID test set, if the detector also classifies (Eqs. 19-21)."""
@@ -82,6 +92,7 @@ class RunScores:
             for dataset in [None, *datasets]:
                 if self.source.passes_left(dataset):
                     yield from self.source.store_outputs(dataset, self.device)
+            self._leave_out_unsuited([d for d in detectors if isinstance(d, ASH | SCALE)], datasets)
             unfinished = [d for d in detectors if not all(self._has(d, name) for name in datasets)]
             if not unfinished:
                 return
@@ -91,6 +102,14 @@ class RunScores:
                 wanted = [fit for fit in fits if not self._has(fit.asked, dataset)]
                 self._score_outputs([fit for fit in wanted if not fit.asked.epsilon], dataset)
                 yield from self._score_images([fit for fit in wanted if fit.asked.epsilon], dataset)
+
+    def _leave_out_unsuited(self, shaping: Sequence[Detector], datasets: Sequence[str]) -> None:
+        """They are stored with no scores, so that the job counts as done."""
+        left = [(d, name) for name in datasets for d in self.missing(shaping, name)]
+        features = (self.source.outputs(name).features for name in [None, *datasets])
+        if left and any(have_both_signs(each).any() for each in features):
+            for detector, dataset in left:
+                self._keep(detector, dataset, {"scores": np.empty(0)})
 
     def _labels(self, dataset: str | None) -> np.ndarray:
         """Counted from 0, as the logits are."""

@@ -88,9 +88,9 @@ class Source:
             return 0
         return run.image_count(dataset)
 
-    def passes_key(self, dataset: str | None) -> Hashable:
-        """Equal for the runs that share those passes."""
-        return self.run.recipe, dataset
+    def passes_by_key(self, dataset: str | None) -> dict[Hashable, int]:
+        """`passes_left` in parts. The runs that share a part give it the same key."""
+        return {(self.run.recipe, dataset): self.passes_left(dataset)}
 
     def store_outputs(self, dataset: str | None, device: torch.device) -> Iterator[int]:
         """Yields counts of forward passes as they are made."""
@@ -170,16 +170,17 @@ class FrozenBackbone(Source):
             round(time.process_time() - cpu_start, 1),
             [f"{describe_device(torch.device('cpu'))}, float32"],
         )
-        self.run.store(torch.nn.ModuleDict({"head": head}), history)
+        self.run.store(torch.nn.ModuleDict({"head": head}), history, features=self._precisions())
         yield total(*self.epochs())
 
     def passes_left(self, dataset: str | None) -> int:
-        if self.run.has_images(dataset):
-            return sum(len(x) for path, x in self._chunks(dataset).items() if not is_whole(path))
-        return self.run.image_count(dataset, whole=True)
+        return sum(self.passes_by_key(dataset).values())
 
-    def passes_key(self, dataset: str | None) -> Hashable:
-        return self.run.recipe.network, self.run.split_name(dataset)
+    def passes_by_key(self, dataset: str | None) -> dict[Hashable, int]:
+        run = self.run
+        if run.has_images(dataset):
+            return {path: len(x) for path, x in self._chunks(dataset).items() if not is_whole(path)}
+        return {(run.recipe.network, run.split_name(dataset)): run.image_count(dataset, whole=True)}
 
     def store_outputs(self, dataset: str | None, device: torch.device) -> Iterator[int]:
         """Processes share the work."""
@@ -199,22 +200,31 @@ class FrozenBackbone(Source):
         return Outputs(features, features @ head.weight.T + head.bias, head=head)
 
     def _chunks(self, dataset: str | None) -> dict[Path, np.ndarray]:
-        """The images of each file of features. For `None`, those of the whole training set."""
+        """The images of each file of features. Low data needs only some of the files."""
         backbone, split = self.run.recipe.network, self.run.split(*self.run.split_name(dataset))
         key = backbone.key if isinstance(backbone, Model) else backbone.name
         name = f"{backbone.name}-{digest([key, FEATURES_VERSION])}"
         folder = self.run.runs_folder / "features" / name / split.fingerprint
-        starts = range(0, len(split), CHUNK)
+        starts = np.unique(self._places(dataset) // CHUNK) * CHUNK
         return {folder / f"{start}.npz": split.images[start : start + CHUNK] for start in starts}
 
     def _features(self, dataset: str | None) -> torch.Tensor:
         """Images x features, in float32."""
         chunks = [read_arrays(path, RECOMPUTE)["features"] for path in self._chunks(dataset)]
-        features = torch.from_numpy(np.concatenate(chunks))
-        if dataset is not None:
-            return features
-        numbered = replace(self.run.full_training_set, images=np.arange(len(features)))
-        return features[self.run.recipe.training_subset(numbered).images]
+        file, line = np.divmod(self._places(dataset), CHUNK)
+        among_those_read = np.unique(file, return_inverse=True)[1]
+        return torch.from_numpy(np.concatenate(chunks)[among_those_read * CHUNK + line])
+
+    def _places(self, dataset: str | None) -> np.ndarray:
+        """Where the run's images are in their split."""
+        split = self.run.split(*self.run.split_name(dataset))
+        numbered = replace(split, images=np.arange(len(split)))
+        return (self.run.recipe.training_subset(numbered) if dataset is None else numbered).images
+
+    def _precisions(self) -> str:
+        """Those that gave the training features. Older files were all made in float32."""
+        chunks = (read_arrays(path, RECOMPUTE) for path in self._chunks(None))
+        return ", ".join(sorted({str(chunk.get("precision", "float32")) for chunk in chunks}))
 
     def _restore(self, network: Network, weights: dict[str, torch.Tensor]) -> None:
         """The backbone comes with weights, and with layers of any kind, so nothing is folded."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from oodpaper import detectors as d
 from oodpaper.detectors import Detector
+from oodpaper.networks.dinov2 import DINOV2, Dinov2
 from oodpaper.networks.timm_models import Backbone
 from oodpaper.runner.recipes import Recipe
 from oodpaper.study import paper
@@ -49,7 +50,9 @@ def choices(profile: Profile | None = None) -> dict[str, list[Detector]]:
 
 
 def compared(
-    profile: Profile, networks: Sequence[Recipe], detectors: Mapping[str, Detector | list[Detector]]
+    profile: Profile,
+    networks: Sequence[Recipe],
+    detectors: Mapping[str, Detector | Sequence[Detector]],
 ) -> Experiment:
     """Metrics whose rows also carry their uncertainty over images."""
     return Experiment(networks, detectors, profile.pairs, FoldMetrics())
@@ -147,18 +150,36 @@ def flips(profile: Profile, **axes: Values) -> Named:
 
 
 def pretraining(profile: Profile, **backbone: Any) -> Named:
-    """`later` on a frozen backbone, if the profile has one or the reader describes one."""
+    """`later` on a frozen backbone, if the profile has one or the reader describes one.
+
+    DINOv2 joins the book's own ResNet-18. Its features have both signs, which rules out two
+    detectors.
+    """
     if backbone:
         usual = profile.backbone if isinstance(profile.backbone, Backbone) else Backbone()
+        if backbone.get("model") == DINOV2:
+            usual = Dinov2(side=usual.side, bfloat16=profile.mixed_precision)
         profile = replace(profile, backbone=replace(usual, **backbone))
-    if not (heads := probes(profile)):
+    if not profile.backbone:
         return {}
-    from_scratch = later(profile)["later"]
+    named = later(profile) | on_heads("pretrained", profile)
+    if profile.backbone == Backbone() and not backbone:
+        second = replace(profile, backbone=Dinov2(bfloat16=profile.mixed_precision))
+        named |= on_heads("dinov2", second, without=(d.ASH, d.SCALE))
+    return named
+
+
+def on_heads(name: str, profile: Profile, without: tuple[type, ...] = ()) -> Named:
+    """Every detector on the profile's `probes`, and the choices among them."""
+    heads, every = probes(profile), later(profile)["later"].detectors
+    detectors = {method: each for method, each in every.items() if not isinstance(each, without)}
+    among = {
+        n: [c for c in own if not isinstance(c, without)] for n, own in choices(profile).items()
+    }
     return {
-        "later": from_scratch,
-        "pretrained": replace(from_scratch, networks=heads),
-        "pretrained_choices": compared(profile, heads, choices(profile)),
-        "pretrained_held_out": Experiment(heads, choices(profile), profile.pairs, HeldOutTuning()),
+        name: compared(profile, heads, detectors),
+        f"{name}_choices": compared(profile, heads, among),
+        f"{name}_held_out": Experiment(heads, among, profile.pairs, HeldOutTuning()),
     }
 
 

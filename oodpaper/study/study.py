@@ -23,7 +23,7 @@ from oodpaper.runner.plan import Plan, duration
 from oodpaper.runner.pool import Pool
 from oodpaper.runner.recipes import Recipe
 from oodpaper.runner.runs import Run
-from oodpaper.runner.scores import Keyed, RunScores
+from oodpaper.runner.scores import BOTH_SIGNS, Keyed, RunScores
 from oodpaper.runner.slurm import Slurm
 from oodpaper.runner.sources import source_of
 from oodpaper.runner.trial import try_out
@@ -69,6 +69,7 @@ class Study(Results):
         self.download = os.environ.get("OODPAPER_OFFLINE") != "1" if download is None else download
         self._unavailable: set[str | Recipe] = set()  # OOD sets and networks
         self._tried: set[object] = set()
+        self._left_out: dict[object, set[type]] = {}  # the kinds of detector, by architecture
         own = {id(d): d for grid in as_grids(self.profile.detectors).values() for d in grid}
         self._own: list[Keyed] = [(d, code_key(d)) for d in own.values()]
 
@@ -77,7 +78,8 @@ class Study(Results):
         possible = self.prepare(wanted)
         self.perform(possible)
         found = {m: r for own in by_recipe(possible).values() for m, r in self.measure(own).items()}
-        return {m: found[m] for m in possible}
+        # A detector that one seed leaves out must not stay in the means of the others.
+        return {m: found[m] if self._suited(m) or not m.detectors else [] for m in possible}
 
     def record(self, recipe: Recipe) -> dict[str, Any]:
         return self.run_of(recipe).record()
@@ -184,8 +186,12 @@ class Study(Results):
         """The rows of each measurement of one network, whose job is done."""
         scores = self._scores(measurements)
         data = {ood: scores.run.data_fingerprint(ood) for ood in {m.ood for m in measurements}}
+        self._note_left_out(scores, measurements)
+        found: Answers = {m: [] for m in measurements}
         with thread_limit(1):
-            found = {m: m.analysis.rows(scores, m.ood, m.detectors) for m in measurements}
+            for m in measurements:
+                if (suited := self._suited(m)) or not m.detectors:
+                    found[m] = m.analysis.rows(scores, m.ood, suited)
         return {m: [{"data": data[m.ood]} | row for row in rows] for m, rows in found.items()}
 
     def describe_splits(self, pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, Any]]:
@@ -204,6 +210,17 @@ class Study(Results):
                 name = f"{recipe.network.name} on {recipe.dataset}"
                 print(f"{name} is not run: {error}", file=sys.stderr)
         return recipe not in self._unavailable
+
+    def _note_left_out(self, scores: RunScores, measurements: Sequence[Measurement]) -> None:
+        network, inside = scores.recipe.network, scores.recipe.dataset
+        asked = [(d, n) for m in measurements for d in self._suited(m) for n in (inside, m.ood)]
+        if kinds := {type(d) for d, name in asked if scores.leaves_out(d, name)}:
+            self._left_out.setdefault(network, set()).update(kinds)
+            names = " and ".join(sorted(kind.__name__ for kind in kinds))
+            print(f"{network.name} is measured without {names}: {BOTH_SIGNS}.", file=sys.stderr)
+
+    def _suited(self, m: Measurement) -> list[Detector]:
+        return [d for d in m.detectors if type(d) not in self._left_out.get(m.recipe.network, ())]
 
     def _announce(self, plan: Plan) -> None:
         if names := plan.to_train:

@@ -57,6 +57,16 @@ def test_seeds_and_regimes_share_one_pass_over_each_image(study):
     assert rows["auroc"].nunique() > 2 and rows["accuracy"].min() > 40  # chance is 20
 
 
+def test_low_data_passes_only_the_chunks_that_it_uses(study, monkeypatch):
+    monkeypatch.setattr(sources, "CHUNK", 4)
+    study.splits()
+    run = study.run_of(replace(beyond.probes(PROFILE)[-1], subset="random"))
+    source, images = source_of(run), run.images(None).images
+    assert len(images) <= sum(source.store_outputs(None, CPU)) <= 4 * len(images) < 601
+    direct = sources._loaded(PROFILE.backbone, CPU).outputs(images).features.float()
+    torch.testing.assert_close(source._features(None), direct, atol=1e-4, rtol=1e-4)
+
+
 def test_families_share_an_experiment_and_the_network_column_tells_them_apart(study):
     classifier = PROFILE.classifier("digits04", "full", seed=0)
     wide = replace(classifier, network=PROFILE.length_network)
