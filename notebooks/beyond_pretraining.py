@@ -12,8 +12,8 @@ source = "runs"  # "runs" may train; "finished" never does; "committed" reads on
 seeds = None  # one head for each, such as [0,1]; by default the profile's
 datasets = None  # the ID sets, such as [cifar10,svhn]; by default the profile's
 fraction = None  # the low regime's share of the training images; by default 0.1
-backbone = None  # a timm model, which is downloaded; by default timm/resnet18.a1_in1k
-side = None  # the images are resized to this many pixels; by default 112
+backbone = None  # a timm model or facebook/dinov2-small, in place of the two usual backbones
+side = None  # the images are resized to this many pixels, for one backbone; by default 112
 
 # %% tags=["remove-cell"]
 import pandas as pd
@@ -23,12 +23,13 @@ from oodpaper.book import (
     answer,
     check_parameters,
     remark,
+    say,
     show_figure,
     show_source,
     show_table,
 )
 from oodpaper.report import figures, honest_tuning, standings, tables
-from oodpaper.report.names import dataset_name, network_name
+from oodpaper.report.names import backbone_name, dataset_name, network_name
 from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.study import beyond
 
@@ -39,17 +40,26 @@ check_parameters(globals())
 #
 # The paper trains every network from scratch, so its features know only the ID classes. Many
 # classifiers start instead from a *backbone*: a network that was pretrained on far more images.
-# Perhaps one detector is enough on such features.
+# Perhaps one detector is enough on such features. We try two backbones.
 #
-# We freeze a backbone, by default a ResNet-18 trained on ImageNet {cite:p}`wightman2021`, and resize
-# the images for it. On its pooled features we train only a linear layer, the *head*. The pairs of
-# datasets, the two amounts of data and the [sixteen detectors](beyond_detectors.ipynb) stay as they
-# were. Three cautions apply.
+# ResNet-18
+# : A convolutional network, trained with labels on ImageNet {cite:p}`wightman2021`. Its features are
+#   the average of its last map.
 #
-# - **TinyImageNet and STL-10 are made from ImageNet** {cite:p}`deng2009,coates2011`. They are out
-#   of distribution for the head, but not new to the backbone. We give the results without them too.
-# - **This is one backbone.** The head starts from zero, so a seed only orders its batches. The
-#   intervals here say nothing of another backbone.
+# DINOv2
+# : The small DINOv2, a transformer trained without labels on 142 million images {cite:p}`oquab2023`.
+#   Its features are its class token. They have both signs, which ASH and SCALE are not made for, so
+#   we leave those two detectors out.
+#
+# We freeze each backbone, and resize the images to 112 px for it. On its features we train only a
+# linear layer, the *head*. The pairs of datasets, the two amounts of data and the
+# [sixteen detectors](beyond_detectors.ipynb) stay as they were. Three cautions apply.
+#
+# - **TinyImageNet and STL-10 are made from ImageNet** {cite:p}`deng2009,coates2011`, which both
+#   backbones have seen. They are out of distribution for the head, but not new to the backbone. We
+#   give the results without them too.
+# - **A seed only orders the head's batches,** since the head starts from zero. The intervals here
+#   say nothing of another backbone.
 # - **Pretraining is not the only difference** from the network trained from scratch. The
 #   architecture and the size of the images differ too.
 
@@ -60,58 +70,82 @@ changed = {
 }
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, fraction=fraction)
 ours = ask(beyond.pretraining, "pretrained", "pretrained_choices", "pretrained_held_out", **changed)
+planned = beyond.pretraining(ours.results.profile, **changed)
+dinov2 = ours.on_other_networks({name: planned[name] for name in planned if "dinov2" in name})
+backbones = {backbone_name(each.rows["network"][0]): each for each in (ours, dinov2) if each}
 # The book's reference network stands beside the heads, wherever it has the same images.
 scratch = None if ask.own else ask(beyond.later)
 if not scratch or set(scratch.rows["id"]) != set(ours.rows["id"]):
     scratch = ask(beyond.pretraining, "later", **changed)
-show_source(beyond.pretraining, beyond.probes)
+show_source(beyond.pretraining, beyond.on_heads, beyond.probes)
 
 # %% [markdown]
 # A *case* is one pair of datasets, on the full data or on low data. A detector's *regret* in a case
 # is the number of AUROC points by which it trails that case's best detector. Our own detector,
-# Combined, is left to [its chapter](beyond_choice.ipynb#avoiding-the-choice).
+# Combined, is left out until [its own section](#a-fresh-test-of-combined).
 
 # %% tags=["show-input"]
-rows, from_scratch = (r.query("method != 'combined'") for r in (ours["pretrained"], scratch.rows))
-regret, scratch_regret = standings.regrets(rows), standings.regrets(from_scratch)
-worst, scratch_worst = regret.max(), scratch_regret.max()
-best, scratch_best = (standings.means(r).max(axis=1).mean() for r in (rows, from_scratch))
+everything = backbones | {"From scratch": scratch}
+rows = {
+    name: next(iter(each.by_name.values())).query("method != 'combined'")
+    for name, each in everything.items()
+}
+regret = {name: standings.regrets(own) for name, own in rows.items()}
+worst = pd.DataFrame({name: own.max() for name, own in regret.items()})
+best = pd.DataFrame({name: standings.means(own).max(axis=1) for name, own in rows.items()}).dropna()
 
 # %% tags=["answer"]
-network = literal(listing(map(network_name, from_scratch["network"].unique())))
-extent = f"pretrained features ({ours.extent}) and training from scratch ({scratch.extent})"
-both = pd.concat([rows, from_scratch]).filter(regex="^(?!fold_)")
+network = literal(listing(map(network_name, scratch.rows["network"].unique())))
+extent = listing(f"{literal(name)} ({each.extent})" for name, each in backbones.items())
+extent += f", against training from scratch ({scratch.extent})"
+if "dinov2" in planned and not dinov2:
+    extent += "; DINOv2 is not run"
+every_row = pd.concat(rows.values()).filter(regex="^(?!fold_)")
+
+
+def only(table):
+    """For a sentence about cases that are all of one amount of data."""
+    regime, *others = table.index.unique("regime")
+    return "" if others else f" with {regime} data"
+
+
+is_settled = worst[list(backbones)].dropna().max(axis=1).min() <= 1
+behind = [
+    f"On {literal(name)}{only(regret[name])}, each of {worst[name].count()} detectors falls at least "
+    f"{worst[name].min():.1f} AUROC points behind the best on some pair of datasets."
+    for name in backbones
+]
+means = listing(f"{best[name].mean():.0f} on {literal(name)}" for name in backbones)
 answer(
     f"""
-    {"One detector is enough" if worst.min() <= 1 else "No, the choice of detector still matters"} on a
-    frozen, pretrained network. Each of {len(worst)} detectors falls at least {worst.min():.1f} AUROC
-    points behind the best on some pair of datasets. On {network} trained from scratch, that figure is
-    {scratch_worst.min():.1f}.
-    Pretraining {"does raise" if best > scratch_best else "does not raise"} the AUROC of each pair's best
-    detector: the mean is {best:.0f} with pretraining and {scratch_best:.0f} without.
+    {"One detector is enough" if is_settled else "No, the choice of detector still matters"} on a
+    frozen, pretrained network. {" ".join(behind)} On {network} trained from scratch, that figure is
+    {worst["From scratch"].min():.1f}. The AUROC of each pair's best detector{only(best)} averages
+    {best["From scratch"].mean():.0f} from scratch, against {means}.
     """,
     extent,
 )
 show_figure(
-    figures.regret_strips({"Pretrained": regret, "From scratch": scratch_regret}),
+    figures.regret_strips(regret),
     "How far each detector trails the best, with and without pretraining",
     f"""
     Each dot is a *case*: one pair of datasets, on the full data or on low data. Its *regret* is the
     distance to the best detector of that case. The number is the worst regret. Ours: {extent}.
     """,
-    csv=both,
+    csv=every_row,
 )
 
 # %%
-show_table(
-    tables.regret_table(rows),
-    "Ranks and regret on pretrained features",
-    f"""
-    Over {counted(len(regret), "case")}, from the lowest worst regret to the highest. Ranks have 95%
-    intervals. {ours.stamp}
-    """,
-    csv=rows,
-)
+for name, each in backbones.items():
+    show_table(
+        tables.regret_table(rows[name]),
+        f"Ranks and regret on {name}",
+        f"""
+        Over {counted(len(regret[name]), "case")}, from the lowest worst regret to the highest. Ranks have 95%
+        intervals. {each.stamp}
+        """,
+        csv=rows[name],
+    )
 
 # %% [markdown]
 # ## Does the backbone suit the ID set?
@@ -121,65 +155,91 @@ show_table(
 
 
 # %%
-def mean_and_worst(parts):
-    table = pd.concat({name: part.agg(["mean", "max"]).T for name, part in parts.items()}, axis=1)
-    table = table.rename(columns={"max": "worst"}).loc[worst.sort_values().index]
+def mean_and_worst(name, parts):
+    table = pd.concat({title: own.agg(["mean", "max"]).T for title, own in parts.items()}, axis=1)
+    table = table.rename(columns={"max": "worst"}).loc[regret[name].max().sort_values().index]
     return tables.readable(table.rename_axis("method"))
 
 
 accuracy = pd.DataFrame(
     {
-        name: standings.of_methods(part, ["msp"]).groupby("id", sort=False)["accuracy"].mean()
-        for name, part in {"Pretrained": rows, "From scratch": from_scratch}.items()
+        name: own.query("method == 'msp'").groupby(["regime", "id"], sort=False)["accuracy"].mean()
+        for name, own in rows.items()
     }
 )
 show_table(
     tables.readable(accuracy),
     "Accuracy with and without pretraining",
-    f"On the ID test set, in percent, as a mean over the full data and low data. Ours: {extent}.",
-    csv=standings.of_methods(both, ["msp"]),
+    f"On the ID test set, in percent. Ours: {extent}.",
+    csv=standings.of_methods(every_row, ["msp"]),
 )
-show_table(
-    mean_and_worst({dataset_name(name): own for name, own in regret.groupby("id", sort=False)}),
-    "Regret on each ID set",
-    f"In AUROC points, on pretrained features. {ours.stamp}",
-    csv=rows,
-)
-on_cifar = regret.query("id != 'svhn'").max().fillna(0).sort_values()
-remark(
-    f"""
-    The backbone does not suit SVHN's house numbers. There the head is far less accurate than a network
-    trained from scratch, and detectors such as MSP and ODIN fail. Without SVHN as the ID set,
-    {named(on_cifar.index[0])} is never more than {on_cifar.iloc[0]:.1f} points behind the best detector.
-    """,
-    tested=(accuracy["From scratch"] - accuracy["Pretrained"]).get("svhn", 0) > 20,
-)
+for name, each in backbones.items():
+    by_id = {dataset_name(dataset): own for dataset, own in regret[name].groupby("id", sort=False)}
+    show_table(
+        mean_and_worst(name, by_id),
+        f"Regret on each ID set, on {name}",
+        f"In AUROC points. {each.stamp}",
+        csv=rows[name],
+    )
+#REMARK
+
+# %% [markdown]
+# ## A fresh test of Combined
+#
+# [Combined](beyond_choice.ipynb#avoiding-the-choice) is our average of four detectors. We designed it
+# partly on the ResNet-18, and froze it before DINOv2 was tried. Its goal was never to fall more than
+# 5 AUROC points behind the best of the paper's four detectors.
+
+# %%
+if dinov2:
+    tried = dinov2["dinov2"]
+    trial = pd.DataFrame(
+        {
+            "Behind the paper's four": standings.regrets(tried, standings.TABLE_1)["combined"],
+            "Behind all detectors": standings.regrets(tried)["combined"],
+        }
+    )
+    shortfall = trial["Behind the paper's four"]
+    say(
+        f"""
+        On DINOv2{only(trial)}, Combined {"meets" if shortfall.max() <= 5 else "misses"} that goal. It is more
+        than 5 points behind in {(shortfall > 5).sum()} of {counted(len(trial), "case")}, and
+        {shortfall.max():z.1f} points behind at worst.
+        """
+    )
+    show_table(
+        tables.readable(trial),
+        "Combined on DINOv2",
+        f"""
+        AUROC points behind the best of the paper's four detectors, and behind the best of all. A
+        negative figure is a lead. {dinov2.stamp}
+        """,
+        csv=tried.filter(regex="^(?!fold_)"),
+    )
+else:
+    say("**Not run.** This test needs DINOv2 as the second backbone.")
 
 # %% [markdown]
 # ## Does it matter that the backbone has seen ImageNet?
 #
-# The first table below leaves out the two OOD sets that are made from ImageNet. The second has every case.
+# For each backbone, one table leaves out the two OOD sets that are made from ImageNet, and another
+# has every case.
 
 # %%
-unseen = regret.query("ood not in ['tinyimagenet', 'stl10']")
-show_table(
-    mean_and_worst(
-        {
-            "Pretrained, without": unseen,
-            "Pretrained, all": regret,
-            "From scratch, all": scratch_regret,
-        }
-    ),
-    "Regret without the OOD sets from ImageNet",
-    f"In AUROC points, without TinyImageNet and STL-10 and with all OOD sets. Ours: {extent}.",
-    csv=both,
-)
-show_table(
-    tables.regret_map({ours.label: regret[worst.sort_values().index]}),
-    "Regret in every case, on pretrained features",
-    f"AUROC points behind the best detector of each line. Darker is further. {ours.stamp}",
-    csv=rows,
-)
+for name, each in backbones.items():
+    unseen = regret[name].query("ood not in ['tinyimagenet', 'stl10']")
+    show_table(
+        mean_and_worst(name, {"Without them": unseen, "All OOD sets": regret[name]}),
+        f"Regret without the OOD sets from ImageNet, on {name}",
+        f"In AUROC points, without TinyImageNet and STL-10 and with all OOD sets. {each.stamp}",
+        csv=rows[name],
+    )
+    show_table(
+        tables.regret_map({each.label: regret[name][regret[name].max().sort_values().index]}),
+        f"Regret in every case, on {name}",
+        f"AUROC points behind the best detector of each line. Darker is further. {each.stamp}",
+        csv=rows[name],
+    )
 
 # %% [markdown]
 # ## Choosing on a few OOD images
@@ -189,20 +249,23 @@ show_table(
 # the *best fixed detector*: the candidate with the highest mean AUROC, picked with hindsight.
 
 # %% tags=["show-input"]
-choices = ours["pretrained_choices"]
-sizes = choices.groupby("method", sort=False)["detector"].nunique()
-standard = honest_tuning.best_fixed_choice(choices)
-gains = honest_tuning.gains_by_strategy(choices, ours["pretrained_held_out"], standard)
+gains, sizes = {}, {}
+for name, each in backbones.items():
+    _, choices, held_out = each.by_name.values()
+    sizes[name] = choices.groupby("method", sort=False)["detector"].nunique()
+    standard = honest_tuning.best_fixed_choice(choices)
+    gains[name] = honest_tuning.gains_by_strategy(choices, held_out, standard)
 
 # %%
-table = honest_tuning.strategy_table(gains, (sizes.astype(str) + " detectors").to_dict())
-show_table(
-    table.rename_axis(["Among", "Chosen on"]),
-    "Gain from choosing a detector on pretrained features",
-    f"""
-    In AUROC points. *Mean* is over all draws of images and all cases. *Unlucky draw* is the 5th
-    percentile of a case's draws, averaged over the cases. *Worst case* is the lowest mean gain of any
-    case. {ours.stamp}
-    """,
-    csv=gains,
-)
+for name, each in backbones.items():
+    titles = (sizes[name].astype(str) + " detectors").to_dict()
+    show_table(
+        honest_tuning.strategy_table(gains[name], titles).rename_axis(["Among", "Chosen on"]),
+        f"Gain from choosing a detector, on {name}",
+        f"""
+        In AUROC points. *Mean* is over all draws of images and all cases. *Unlucky draw* is the 5th
+        percentile of a case's draws, averaged over the cases. *Worst case* is the lowest mean gain of any
+        case. {each.stamp}
+        """,
+        csv=gains[name],
+    )

@@ -57,6 +57,7 @@ groups = {
     "length": "Training length",
     "sweep": "Sweeps",
     "pretrained": "Pretrained features",
+    "dinov2": "Pretrained features",
     "public": "Public networks",
     "more_networks": "Your further networks",
 }

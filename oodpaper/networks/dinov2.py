@@ -1,4 +1,4 @@
-"""DINOv2-small (Oquab et al., 2024) as a frozen backbone under a new head."""
+"""DINOv2-small (Oquab et al., 2023) as a frozen backbone under a new head."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass

@@ -40,6 +40,7 @@ NETWORKS = {
     "ResNet-34-w16-s2": "a quarter-width ResNet-34",
     "ResNet-10-w16-s2": "a quarter-width ResNet-10",
 }
+BACKBONES = {"resnet18.a1_in1k-112px": "ResNet-18", "dinov2-small-112px": "DINOv2"}
 REGIMES = {"full": "Full data", "low": "Low data"}
 
 
@@ -54,6 +55,10 @@ def dataset_name(dataset: str) -> str:
 
 def network_name(network: str) -> str:
     return NETWORKS.get(network, network)
+
+
+def backbone_name(network: str) -> str:
+    return BACKBONES.get(network, network)
 
 
 def our_network(network: str) -> str:
