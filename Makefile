@@ -48,12 +48,12 @@ help:  ## List the targets
 	@echo '  DEVICE=cuda:1 WORKERS=1      the devices, and the workers on each'
 	@echo '  PARTITION=name TIME=minutes  train on a SLURM cluster'
 
-all: install-book install-timm $(if $(PARTITION),install-slurm)  ## Reproduce the study, and build the book from your runs
+all: install-book install-timm install-transformers $(if $(PARTITION),install-slurm)  ## Reproduce the study, and build the book from your runs
 	@failed=$$(mktemp -d) && trap 'rm -rf "$$failed"' EXIT && export _OODPAPER_FAILED_DOWNLOADS="$$failed" \
 	  && $(python) -m oodpaper run $(profile) $(params) $(budget) $(cluster) \
 	  && $(python) -m oodpaper book --source $(if $(HOURS),finished,runs) $(profile) $(params)
 
-plan: install-book install-timm  ## Say what `make all` has left to do, and how long it should take
+plan: install-book install-timm install-transformers  ## Say what `make all` has left to do, and how long it should take
 	@$(python) -m oodpaper plan $(profile) $(params)
 
 doctor: install-book  ## Check this machine, and print a report to paste into a bug report
@@ -62,10 +62,10 @@ doctor: install-book  ## Check this machine, and print a report to paste into a 
 book: install-book  ## Build the book from the committed rows, with no download or training
 	@$(python) -m oodpaper book $(profile) $(params)
 
-notebook: install-book install-timm  ## Re-execute one: NAME=low_data PARAMS="fraction=0.05 seeds=[0,1]"
+notebook: install-book install-timm install-transformers  ## Re-execute one: NAME=low_data PARAMS="fraction=0.05 seeds=[0,1]"
 	@$(python) -m oodpaper notebook "$$NAME" --params "$$PARAMS" $(profile)
 
-lab: install-lab install-timm  ## Open the notebooks in JupyterLab
+lab: install-lab install-timm install-transformers  ## Open the notebooks in JupyterLab
 	$(python) -m jupyterlab notebooks
 
 test: install-test  ## Run the quick tests, offline

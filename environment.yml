@@ -8,4 +8,4 @@ dependencies:
   - make
   - pip
   - pip:  # torch too: on a login node without a GPU, conda would pick its CPU build
-      - --editable .[book,timm]
+      - --editable .[book,timm,transformers]

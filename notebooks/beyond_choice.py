@@ -128,6 +128,7 @@ kinds, judged_on = fresh or kinds, "Held out" if fresh else "Design"
 
 regrets = {name: regret_of(rows.query(parts[judged_on])) for name, (rows, *_) in kinds.items()}
 at_worst = pd.DataFrame({kinds[name][2]: regret.max() for name, regret in regrets.items()})
+at_worst = at_worst.dropna()  # a transformer has no ASH or SCALE
 worst = at_worst.max(axis=1)
 extent = "; ".join(groups[name].extent for name in ("later", "pretrained") if name in groups)
 if beside := kinds.get("on the paper's network"):

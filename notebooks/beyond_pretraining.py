@@ -181,7 +181,16 @@ for name, each in backbones.items():
         f"In AUROC points. {each.stamp}",
         csv=rows[name],
     )
-#REMARK
+on_cifar = regret[next(iter(backbones))].query("id != 'svhn'").max().fillna(0).sort_values()
+lost = accuracy.query("id == 'svhn'").pipe(lambda own: own.rsub(own["From scratch"], axis=0))
+remark(
+    f"""
+    ResNet-18 does not suit SVHN's house numbers. There the head is far less accurate than a network
+    trained from scratch, and detectors such as MSP and ODIN fail. Without SVHN as the ID set,
+    {named(on_cifar.index[0])} is never more than {on_cifar.iloc[0]:.1f} points behind the best detector.
+    """,
+    tested=(lost[list(backbones)].min() > 20).all(),
+)
 
 # %% [markdown]
 # ## A fresh test of Combined

@@ -15,7 +15,7 @@ import pandas as pd
 
 from oodpaper.book import Inquiry, answer, check_parameters, remark, show_figure, show_table
 from oodpaper.report import style, tables
-from oodpaper.report.names import detector_name, network_name
+from oodpaper.report.names import backbone_name, detector_name, network_name
 from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.study import PROFILES, beyond
 
@@ -49,8 +49,8 @@ check_parameters(globals())
 #
 # ## How we compare the detectors
 #
-# We take three [measures](problem.ipynb#two-metrics) over all the pairs of datasets that we ran, on two
-# kinds of network. The networks that Combined was designed on are left out, since they would flatter it.
+# We take three [measures](problem.ipynb#two-metrics) over all the pairs of datasets that we ran, on
+# networks trained from scratch and on [two pretrained ones](beyond_pretraining.ipynb). The networks that Combined was designed on are left out, since they would flatter it.
 #
 # Mean AUROC
 # : How often an in-distribution (ID) image outscores an out-of-distribution (OOD) one. Higher is better.
@@ -67,15 +67,21 @@ ask = Inquiry(profile, source)
 found = ask.by_profile(beyond.ladder, "later", "public")
 found.pop("demo", None)  # advice needs real images
 backbone = ask(beyond.pretraining, "pretrained")
-rows = pd.concat([*found.values(), backbone.rows], ignore_index=True).filter(regex="^(?!fold_)")
+planned = beyond.pretraining(backbone.results.profile)
+dinov2 = backbone.on_other_networks({name: planned[name] for name in planned if name == "dinov2"})
+heads = pd.concat(each.rows for each in (backbone, dinov2) if each)
+rows = pd.concat([*found.values(), heads], ignore_index=True).filter(regex="^(?!fold_)")
 
 cpu = PROFILES["cpu"]
 designed_on = [cpu.network.name, cpu.backbone.name]  # Combined's own, which would flatter it
 rows = rows.query("id != 'cifar10' or seed != 0 or network not in @designed_on")
-is_pretrained = rows["network"].isin(backbone.rows["network"])
+is_pretrained = rows["network"].isin(heads["network"])
 is_shallow = rows["network"] == cpu.network.name
 shallow, deeper = rows[is_shallow], rows[~is_shallow & ~is_pretrained]
-kinds = {"From scratch": shallow if deeper.empty else deeper, "Pretrained": rows[is_pretrained]}
+pretrained = {
+    backbone_name(n): own for n, own in rows[is_pretrained].groupby("network", sort=False)
+}
+kinds = {"From scratch": shallow if deeper.empty else deeper, **pretrained}
 
 
 def regrets(own):
@@ -98,16 +104,25 @@ worst = worst.loc[worst.max(axis=1).sort_values().index]
 # %% tags=["answer"]
 safest = worst.index[0]
 advice = "`op.Combined`, our average of four detectors" if safest == "combined" else named(safest)
+
+
+def trained(kind):
+    """The pretrained network, and the amount of data if it has only one."""
+    regime, *others = kinds[kind]["regime"].unique()
+    return literal(kind) + ("" if others else f" with {regime} data")
+
+
+on_pretrained = listing(f"by {worst[kind][safest]:.0f} on {trained(kind)}" for kind in pretrained)
 answer(
     f"""
     If you have no out-of-distribution images to test on, start with {advice}: of the
     {len(worst)} detectors that we compared, it has the mildest worst case. At its worst it trails the
     best detector by {worst["From scratch"][safest]:.0f} AUROC points on
-    {"shallow" if deeper.empty else "deep"} networks trained from scratch, and by {worst["Pretrained"][safest]:.0f} on a
-    pretrained one. Test it on such images as soon as you have some.
+    {"shallow" if deeper.empty else "deep"} networks trained from scratch. On pretrained
+    networks it trails {on_pretrained}. Test it on such images as soon as you have some.
     """,
     f"{counted(kinds['From scratch']['network'].nunique(), 'architecture')} trained from scratch, "
-    "and one frozen pretrained network",
+    f"and {counted(len(pretrained), 'frozen pretrained network')}",
 )
 figure, (axis,) = style.subplots(height=1 + 0.22 * len(worst))
 looks = dict(zip(kinds, style.DATASET_LOOKS, strict=False))
@@ -124,15 +139,15 @@ show_figure(
     figure,
     "Each detector's worst case",
     f"""
-    A safe choice has both marks on the left. From scratch: {networks["From scratch"]}.
-    Pretrained: {networks["Pretrained"]}.
+    A safe choice has all its marks on the left. From scratch: {networks["From scratch"]}.
+    Pretrained: {listing(map(trained, pretrained))}. A detector that cannot run on one of them is left out.
     """,
     csv=pd.concat(kinds.values()),
 )
 
 
 # %%
-def show_summary(kind):
+def show_summary(kind, title):
     own = kinds[kind]
     fewest, most = own.groupby(["network", "regime", "id"])["seed"].nunique().agg(["min", "max"])
     seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
@@ -143,7 +158,7 @@ def show_summary(kind):
     }
     show_table(
         tables.readable(pd.DataFrame(columns).sort_values("Worst regret")),
-        f"Every detector: {kind.lower()}",
+        f"Every detector: {title}",
         f"In percent, from the mildest worst regret to the severest. On {networks[kind]}, with {seeds}.",
         csv=own,
     )
@@ -153,7 +168,7 @@ def show_summary(kind):
 # ## A network trained from scratch
 
 # %%
-show_summary("From scratch")
+show_summary("From scratch", "from scratch")
 others = mean_auroc["From scratch"].drop("combined")
 remark(
     f"""
@@ -168,11 +183,13 @@ remark(
 # ## A pretrained network
 
 # %%
-show_summary("Pretrained")
-alarms = false_alarms["Pretrained"][["combined", "vim"]]
+for kind in pretrained:
+    show_summary(kind, kind)
+first = next(iter(pretrained))
+alarms = false_alarms[first][["combined", "vim"]]
 is_svhn = alarms.index.get_level_values("id") == "svhn"
 on_svhn, on_cifar = alarms[is_svhn].mean(), alarms[~is_svhn].mean()
-behind = regret["Pretrained"].query("id == 'svhn'")["combined"].max()
+behind = regret[first].query("id == 'svhn'")["combined"].max()
 remark(
     f"""
     **Combined fails where the pretrained network does not suit the images.** With SVHN's house numbers as
@@ -190,8 +207,8 @@ remark(
 # results. [The ladder of networks](beyond_scale.ipynb#the-later-detectors-and-a-fresh-test-of-ours) measures Combined
 # against the goal that we had set beforehand.
 #
-# **One pretrained network was tried,** and it was frozen. A fine-tuned network may behave like either
-# kind. All our images are 32 px.
+# **Two pretrained networks were tried,** and both were frozen. A fine-tuned network may behave like
+# them, or like one trained from scratch. All our images are 32 px.
 
 # %%
 on_shallow = regrets(shallow).max() if len(shallow) else worst["From scratch"]

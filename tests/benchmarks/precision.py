@@ -35,7 +35,9 @@ if __name__ == "__main__":
         write_sample(Path(folder))
         for bfloat16 in (True, False):
             profile = replace(PROFILES["cpu"], seeds=(0,), mixed_precision=bfloat16)
-            study = Study(profile, data=folder, runs=folder, executor=Pool("cpu", 1), download=False)
+            study = Study(
+                profile, data=folder, runs=folder, executor=Pool("cpu", 1), download=False
+            )
             experiment = beyond.pretraining(profile)["dinov2"]
             heads = [recipe for recipe in experiment.networks if recipe.regime == "full"]
             rows = study.rows(replace(experiment, networks=heads))
