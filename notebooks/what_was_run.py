@@ -16,9 +16,10 @@ from contextlib import suppress
 import pandas as pd
 
 from oodpaper.book import Inquiry, check_parameters, say, show_table
-from oodpaper.report.names import dataset_name, regime_name
-from oodpaper.report.prose import counted, listing, literal
-from oodpaper.report.tables import Cell
+from oodpaper.report import resampler_trial
+from oodpaper.report.names import dataset_name, network_name, regime_name
+from oodpaper.report.prose import counted, listing, literal, named, share
+from oodpaper.report.tables import PUBLISHED, Cell, metric_table
 from oodpaper.runner.plan import duration
 from oodpaper.study import PROFILES, Committed, Kept, beyond, paper
 from oodpaper.study.committed import NotCommittedError
@@ -65,9 +66,9 @@ results = Inquiry(profile, source).own
 records, summaries = [], {}
 for each in [results] if results else map(Committed, PROFILES.values()):
     summaries[each.profile.name] = literal(each.profile.summary)
-    named = paper.experiments(each.profile) | beyond.experiments(each.profile)
-    for name in filter(named.__contains__, groups):
-        for recipe in named[name].networks:
+    experiments = paper.experiments(each.profile) | beyond.experiments(each.profile)
+    for name in filter(experiments.__contains__, groups):
+        for recipe in experiments[name].networks:
             line = {"profile": each.profile.name, "group": groups[name], "recipe": recipe.key}
             with suppress(FileNotFoundError):  # then it is planned, but not run
                 record = each.record(recipe)
@@ -202,6 +203,56 @@ show_table(
 )
 
 # %% [markdown]
+# ## Does the way of shrinking TinyImageNet matter?
+#
+# Our stand-in shrinks TinyImageNet from 64 to 32 px *bilinearly*, which averages neighbouring pixels.
+# *Nearest neighbour* keeps one pixel in four, which leaves a grainier image. We tried both on all 10,000
+# images, with and without saving the result as a JPEG of quality 75. We have not seen the paper's own
+# files, so this says nothing about how they were made.
+
+# %%
+trial = resampler_trial.rows()
+shrunk = trial.pivot_table("auroc", ["id", "regime", "method"], "resampler", sort=False)
+change = shrunk.sub(shrunk["bilinear"], axis=0)
+best = resampler_trial.winners(trial)
+as_published = best.eq(best[PUBLISHED], axis=0).sum()
+
+
+def span(points):
+    ends = (f"{end:+z.1f}".replace("-", "−") for end in (points.min(), points.max()))
+    return " to ".join(dict.fromkeys(ends))
+
+
+moves = change["nearest_jpeg"].groupby("method", sort=False).agg(span)
+trained_on = best.index.to_frame(index=False).groupby("regime", sort=False)["id"]
+say(
+    f"""
+    **Nearest neighbour with JPEG changes the best detector on
+    {share((best["Nearest, JPEG"] != best["Bilinear"]).sum(), len(best), "network")} that we tried.** The best detector is the
+    paper's on {as_published["Bilinear"]} of {len(best)} with bilinear shrinking, and on {as_published["Nearest, JPEG"]} with nearest neighbour and JPEG.
+
+    The change in AUROC points is {listing(f"{points} for {named(method)}" for method, points in moves.items())}.
+    Nearest neighbour alone moves a detector by up to {change["nearest"].abs().max():.1f} points, and JPEG alone by up to
+    {change["bilinear_jpeg"].abs().max():.1f}.
+
+    This rests on {counted(len(best), "kept network")}: {listing(map(network_name, trial["network"].unique()))} with seed {listing(trial["seed"].unique())},
+    trained on {", and on ".join(f"the {regime_name(r).lower()} of {listing(map(dataset_name, ids))}" for r, ids in trained_on)}.
+    Another seed could change a winner.
+    """
+)
+show_table(
+    metric_table(resampler_trial.sources(trial), lines=["id", "regime"]),
+    "TinyImageNet, shrunk in four ways",
+    """
+    AUROC of the paper's four untuned detectors, with each line's best in bold. The bilinear lines are the
+    book's own rows. The published lines are of the paper's larger network.
+    """,
+    csv=trial,
+)
+
+# %% [markdown]
+# [One command](guide/kept.md#shrinking-tinyimagenet-in-other-ways) repeats this trial.
+#
 # ## Departures and hindsight
 #
 # A *departure* is a way in which the repository's runs differ from the paper's. *Hindsight* marks a choice
