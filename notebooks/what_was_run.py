@@ -215,7 +215,10 @@ trial = resampler_trial.rows()
 shrunk = trial.pivot_table("auroc", ["id", "regime", "method"], "resampler", sort=False)
 change = shrunk.sub(shrunk["bilinear"], axis=0)
 best = resampler_trial.winners(trial)
-as_published = best.eq(best[PUBLISHED], axis=0).sum()
+
+
+def on_networks(holds):
+    return share(holds.sum(), len(holds), "network")
 
 
 def span(points):
@@ -227,13 +230,13 @@ moves = change["nearest_jpeg"].groupby("method", sort=False).agg(span)
 trained_on = best.index.to_frame(index=False).groupby("regime", sort=False)["id"]
 say(
     f"""
-    **Nearest neighbour with JPEG changes the best detector on
-    {share((best["Nearest, JPEG"] != best["Bilinear"]).sum(), len(best), "network")} that we tried.** The best detector is the
-    paper's on {as_published["Bilinear"]} of {len(best)} with bilinear shrinking, and on {as_published["Nearest, JPEG"]} with nearest neighbour and JPEG.
+    **In place of bilinear shrinking, nearest neighbour with JPEG moves the AUROC by up to
+    {change["nearest_jpeg"].abs().max():.1f} points, and changes the best detector on {on_networks(best["Nearest, JPEG"] != best["Bilinear"])}.**
 
-    The change in AUROC points is {listing(f"{points} for {named(method)}" for method, points in moves.items())}.
-    Nearest neighbour alone moves a detector by up to {change["nearest"].abs().max():.1f} points, and JPEG alone by up to
-    {change["bilinear_jpeg"].abs().max():.1f}.
+    - The change in points is {listing(f"{points} for {named(method)}" for method, points in moves.items())}.
+    - Nearest neighbour alone moves a detector by up to {change["nearest"].abs().max():.1f} points, and JPEG alone by up to {change["bilinear_jpeg"].abs().max():.1f}.
+    - With bilinear shrinking, the paper's best detector wins on {on_networks(best["Bilinear"] == best[PUBLISHED])}.
+      With nearest neighbour and JPEG, it wins on {on_networks(best["Nearest, JPEG"] == best[PUBLISHED])}.
 
     This rests on {counted(len(best), "kept network")}: {listing(map(network_name, trial["network"].unique()))} with seed {listing(trial["seed"].unique())},
     trained on {", and on ".join(f"the {regime_name(r).lower()} of {listing(map(dataset_name, ids))}" for r, ids in trained_on)}.
@@ -244,8 +247,8 @@ show_table(
     metric_table(resampler_trial.sources(trial), lines=["id", "regime"]),
     "TinyImageNet, shrunk in four ways",
     """
-    AUROC of the paper's four untuned detectors, with each line's best in bold. The bilinear lines are the
-    book's own rows. The published lines are of the paper's larger network.
+    AUROC of the paper's four untuned detectors, with each line's best in bold. A network's first line
+    is what the rest of the book uses. Its last is the paper's, from a larger network and the paper's files.
     """,
     csv=trial,
 )
