@@ -1,5 +1,6 @@
 """From a Hugging Face model to a decision and an ONNX file, with no preprocessing typed."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -115,3 +116,14 @@ def test_a_processor_that_cannot_be_followed_needs_the_preprocessing_stated(tmp_
             model.outputs(pixels).logits, net(4 * pixels - 2).logits, atol=1e-4
         )
     assert model.classes == NAMES
+
+
+def test_the_guides_python(tmp_path, monkeypatch, capsys):
+    guide = (Path(__file__).parents[2] / "book/guide/hugging_face.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    write_folders(Path("example"), train=0, test=1, held_out=30)
+    Path("example/held").rename("example/held-out")
+    Path("example/ood").rename("example/flower")
+    saved("microsoft/resnet-50", *resnet())  # a folder comes before the hub
+    exec(re.findall("```python\n(.*?)```", guide, re.DOTALL)[0])
+    assert re.fullmatch("(crane|tench) (True|False)\n", capsys.readouterr().out)
