@@ -12,6 +12,7 @@ from oodpaper.classifier.hooks import (
     Call,
     Pass,
     average,
+    has_channels_last,
     is_keras_linear,
     is_vector,
     owns_a_matrix,
@@ -30,13 +31,14 @@ class Reading(NamedTuple):
     head: Affine | None = None  # it turns those inputs into the logits
     is_squashed: bool = False  # the network puts a softmax or a sigmoid after it
     is_embedding: bool = False  # the network returns its features, and has no logits
+    channels: int = 1  # their axis, if it returns them as a map
     shows_head: bool = True  # unless a `layer` gives other features than the head reads
     is_alone: bool = False  # each image needs a pass of its own
 
     def apply(self, seen: Pass) -> Outputs:
         returned = _returned(seen.result)[self.output]
         if self.is_embedding:
-            parts = {"features": average(returned)}
+            parts = {"features": average(returned.movedim(self.channels, 1))}
         else:
             parts = {"logits": returned.flatten(1)}
         if calls := self.calls_in(seen):
@@ -60,7 +62,8 @@ def find_reading(seen: Pass, images: int, returns: str | None) -> Reading:
     """`seen` has the calls of all modules. `returns` is what the user or a record has said."""
     first = _returned(seen.result)[0]
     if returns == "features" and isinstance(first, Tensor) and first.ndim in (2, 4):
-        return Reading(0, is_embedding=True)
+        are_last = first.ndim == 4 and has_channels_last(first, *seen.sides)
+        return Reading(0, is_embedding=True, channels=-1 if are_last else 1)
     if not (usable := possible_logits(seen, images)):
         found = f"shape {tuple(first.shape)}" if isinstance(first, Tensor) else type(first).__name__
         wanted = returns or "logits or features"
@@ -75,6 +78,22 @@ def find_reading(seen: Pass, images: int, returns: str | None) -> Reading:
         check_logits(usable[output], "the network's outputs")
     is_embedding = not reading and returns is None and _is_embedding(usable[output], seen)
     return reading or Reading(output, is_embedding=is_embedding)
+
+
+def joined(passes: Sequence[Pass]) -> Pass:
+    """As one pass. One image cannot tell a temperature from a scaling to length 1."""
+
+    def whole(parts: Sequence[Any]) -> Any:
+        return torch.cat(list(parts)) if getattr(parts[0], "ndim", 0) else parts[0]
+
+    first = passes[0]
+    calls = [
+        same[0]._replace(given=whole([c.given for c in same]), made=whole([c.made for c in same]))
+        for same in zip(*(seen.calls for seen in passes), strict=True)
+    ]
+    result = list(map(whole, zip(*(_returned(seen.result) for seen in passes), strict=True)))
+    reduced = {key: whole([seen.reduced[key] for seen in passes]) for key in first.reduced}
+    return first._replace(result=result, calls=calls, reduced=reduced)
 
 
 def _trace(output: int, values: Tensor, calls: list[Call]) -> Reading | None:
@@ -97,7 +116,7 @@ def _trace(output: int, values: Tensor, calls: list[Call]) -> Reading | None:
         if reading := proved([call], _affine(call.module)):
             return reading
     for call in calls:  # such as a head with an adapter, which is linear as a whole
-        is_whole = not owns_a_matrix(call.module) and bool(list(call.module.parameters()))
+        is_whole = not owns_a_matrix(call.module) and any(map(owns_a_matrix, call.module.modules()))
         if is_whole and _made(call, values) and (reading := proved([call], _measured(call))):
             return reading
     for call in layers:
@@ -117,6 +136,9 @@ def _trace(output: int, values: Tensor, calls: list[Call]) -> Reading | None:
 
 def _is_embedding(values: Tensor, seen: Pass) -> bool:
     """Whether values that no head made come from a layer that no classifier ends in."""
+    for call in seen.calls:  # what is left where a head was taken off
+        if isinstance(call.module, nn.Identity | nn.Dropout) and _same(call.made, values):
+            return True
     if seen.last is None:
         return False
     (module, made), width = seen.last, values.shape[1]

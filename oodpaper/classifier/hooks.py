@@ -32,7 +32,8 @@ class Pass(NamedTuple):
     result: Any
     calls: list[Call]  # in the order that they ended
     reduced: dict[Any, Tensor]
-    last: tuple[nn.Module, Tensor] | None  # the last to run of those with weights, and its output
+    last: tuple[nn.Module, Tensor] | None  # the last layer with weights to run, and its output
+    sides: Sequence[int]  # the images' height and width
 
 
 _uncompiled = shared_by_threads(lambda: torch.compiler.set_stance("force_eager"))
@@ -49,7 +50,7 @@ def watch(net: nn.Module, inputs: Tensor, modules: Iterable[nn.Module], taps: Ta
         if threading.get_ident() != thread or not isinstance(made := _first(made), Tensor):
             return
         turns[id(module)] += 1
-        last = (module, made) if module._parameters else last
+        last = (module, made) if _is_a_layer(module) else last
         if not isinstance(first := next(iter([*given, *named.values()]), None), Tensor):
             return
         if is_keras_linear(module) and first.shape[1:-1].numel() == 1:  # its channels are last
@@ -57,6 +58,7 @@ def watch(net: nn.Module, inputs: Tensor, modules: Iterable[nn.Module], taps: Ta
         if is_vector(first) or isinstance(module, nn.Linear):
             if calls and not is_vector(calls[-1].given) and owns_a_matrix(module):
                 calls.pop()  # a transformer's tokens would fill the memory
+            made = made.clone() if is_vector(made) else made  # an in-place ReLU may follow
             calls.append(Call(module, turns[id(module)], first, made))
 
     def after_layer(key: Any, module: nn.Module, given: tuple, made: Any) -> None:
@@ -86,7 +88,7 @@ def watch(net: nn.Module, inputs: Tensor, modules: Iterable[nn.Module], taps: Ta
                 f"the layer {name!r} is reduced to the shape {tuple(reduced[key].shape)} for "
                 f"{len(inputs)} images; it must have a row per image"
             )
-    return Pass(result, calls, reduced, last)
+    return Pass(result, calls, reduced, last, inputs.shape[2:])
 
 
 def named_layers(net: nn.Module) -> dict[str, nn.Module]:
@@ -161,10 +163,16 @@ def _set_modes(modules: Sequence[nn.Module], modes: Sequence[bool]) -> None:
 
 def owns_a_matrix(module: nn.Module) -> bool:
     """Linear layers of any kind, 1 x 1 convolutions, and whatever else could be a head."""
-    if "in_features" in vars(module) or is_keras_linear(module):
+    if "in_features" in vars(module) and hasattr(module, "weight") or is_keras_linear(module):
         return True
     weights = filter(lambda weight: weight is not None, module._parameters.values())
     return any(map(is_vector, weights))  # type: ignore[arg-type]
+
+
+def _is_a_layer(module: nn.Module) -> bool:
+    """With weights, and not a whole transformer, which holds its class token and ends last."""
+    own = module._parameters
+    return bool(own) and (not module._modules or "weight" in own or "bias" in own)
 
 
 def _first(output: Any) -> Any:
@@ -182,11 +190,11 @@ def _channels_first(maps: Any, name: str, layer: nn.Module, inputs: Tensor, net:
     elif "has_channels_last" in vars(net):
         are_last = net.has_channels_last
     else:  # three axes are N x tokens x D
-        are_last = maps.ndim == 3 or maps.ndim == 4 and _has_channels_last(maps, *inputs.shape[2:])
+        are_last = maps.ndim == 3 or maps.ndim == 4 and has_channels_last(maps, *inputs.shape[2:])
     return at_least_float32(maps).movedim(-1 if are_last else 1, 1)
 
 
-def _has_channels_last(maps: Tensor, height: int, width: int) -> bool:
+def has_channels_last(maps: Tensor, height: int, width: int) -> bool:
     """Swin's blocks give N x H x W x C. A map's H and W have about the image's proportions."""
     _, first, second, third = maps.shape
     if height == width:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from oodpaper.classifier import hooks
 from oodpaper.classifier.basis import Basis
 from oodpaper.classifier.company import check_batch_norms, needs_own_pass
 from oodpaper.classifier.fingerprint import Known
-from oodpaper.classifier.heads import Reading, find_reading
+from oodpaper.classifier.heads import Reading, find_reading, joined
 from oodpaper.classifier.hooks import Pass, Taps, average, check_layers, evaluation_mode
 from oodpaper.classifier.outputs import Outputs
 from oodpaper.classifier.records import network_of, recorded_arguments
@@ -258,16 +258,19 @@ class Classifier:
         return memory[key]
 
     def _prove(self, pixels: Tensor, count: int) -> Reading:
-        """On `count` made-up images, so that the reading does not depend on which came first."""
+        """On made-up images, `count` at a time, so that it does not matter which came first."""
         check_batch_norms(self._known.modules)
         image = pattern(pixels.shape[1:]).to(pixels)
-        probes = torch.cat([image, image.flip(3).cumsum(3) / image.shape[3], 1 - image / 4])
-        for images in (
-            probes[:count],
-            pixels[:count],
-        ):  # the network may overflow on the made-up ones
-            _, seen = self._watch(images, hooks.watchable(self.net))
-            reading = self._find_reading(seen, len(images))
+        # The first also runs alone, and is faint, so that a batch changes its extremes.
+        probes = torch.cat([0.6 + image / 4, image, image.flip(3).cumsum(3) / image.shape[3]])
+        modules = hooks.watchable(self.net)
+        for images in (probes, pixels[:3]):  # the network may overflow on the made-up ones
+            passes = [self._watch(part, modules)[1] for part in images.split(count)]
+            seen, rows = passes[0], min(count, len(images))
+            if count == 1:
+                with suppress(ValueError, RuntimeError):  # each image ran other layers
+                    seen, rows = joined(passes), len(images)
+            reading = self._find_reading(seen, rows)
             together = reading.apply(seen)
             if all(rows.isfinite().all() for rows in together.known().values()):
                 break

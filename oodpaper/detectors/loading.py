@@ -88,7 +88,8 @@ def _matching(
     if not isinstance(model, Classifier):
         return Classifier(model, **saved["settings"], batch_size=batch_size).bound()
     batch_size = model.chosen_batch_size if batch_size is None else batch_size
-    fitted = Classifier(model.net, **saved["settings"], batch_size=batch_size)
+    settings = {"returns": model.stated.get("returns")} | saved["settings"]
+    fitted = Classifier(model.net, **settings, batch_size=batch_size)
     for name, value in model.settings().items():
         expected = fitted.settings().get(name, value)
         is_same = same_setting(name, value, expected) and (name != "size" or expected)

@@ -55,6 +55,7 @@ def error(found, expected):
 
 
 def test_an_onnx_head_may_be_a_convolution(tmp_path):
+    torch.manual_seed(0)  # a random network may by luck classify better when it is normalised
     path = tmp_path / "net.onnx"
     body = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1))
     net = nn.Sequential(body, nn.Conv2d(4, 3, 1), nn.Flatten()).eval()
