@@ -37,10 +37,11 @@ def check_preprocessing(model: Classifier, images: ImageSet) -> None:
     right = _right(model, few)
     if right is None or right.mean() >= _GOOD_ENOUGH:
         return
-    gains = []
+    # A size that came from the training images holds for the others too.
+    gains, stated = [], ({} if "size" in model.recorded else {"size": model.form.size})
     for change in _changes(model, few):
         with suppress(RuntimeError, AssertionError, ValueError):  # it takes no such images
-            other = Classifier(model.net, **model.stated | change)
+            other = Classifier(model.net, **stated | model.stated | change)
             if (found := _right(other, few)) is not None:
                 gains.append((found.sum() - right.sum(), change, other))
     gain, change, other = max(gains, key=lambda entry: entry[0], default=(0, {}, model))

@@ -123,7 +123,8 @@ def _check_early(
         images.check_headers()
     has_labels = isinstance(train, ImageSet) and train.may_have_labels
     if model and isinstance(test, ImageSet) and not has_labels:
-        check_preprocessing(model, test)
+        first = next(train.sample(1).batches(1)) if isinstance(train, ImageSet) else None
+        check_preprocessing(model if first is None else model.bound(first.shape[1:]), test)
     if not isinstance(train, ImageSet):
         return
     if (names := train.class_names()) and any(d.needs_training_data for d in detectors):

@@ -5,7 +5,9 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -102,7 +104,7 @@ class ImageSet:
         else:
             rest, sample._images, rows = iter(images), [], []
             while len(rows) < count and (item := next(rest, None)) is not None:
-                sample._images.append(item)
+                sample._images.append(_kept(item))
                 more = len(image) if self._is_batch(image := _image_and_label(item)[0]) else 1
                 rows += range(len(rows), len(rows) + more)
             if self.is_read_once:
@@ -210,10 +212,8 @@ class ImageSet:
                     continue
             part = _tensor(image, self.name)
             is_batch = self._is_batch(part)
-            label = label.tolist() if isinstance(label, np.ndarray | Tensor) else label
-            self._read_labels.extend(
-                label if is_batch and isinstance(label, list | tuple) else [label]
-            )
+            are_several = is_batch and (isinstance(label, list | tuple) or _axes(label))
+            self._read_labels.extend(map(_as_class, label if are_several else [label]))
             yield part if is_batch else part[None]
 
     def _decode(self, picture: str | os.PathLike[str] | Image.Image, index: int) -> np.ndarray:
@@ -282,6 +282,30 @@ def _image_and_label(item: Any) -> tuple[Any, Any]:
     if isinstance(item, tuple | list) and item:
         return item[0], item[1] if len(item) > 1 else None
     return item, None
+
+
+def _axes(value: Any) -> int:
+    return value.ndim if isinstance(value, np.ndarray | Tensor) else 0
+
+
+def _as_class(label: Any) -> Any:
+    """`None` for a Dataset's other targets, such as masks, boxes or attributes."""
+    while (isinstance(label, list | tuple) or _axes(label)) and len(label) == 1:
+        label = label[0]
+    if isinstance(label, np.ndarray | np.generic | Tensor) and not label.ndim:
+        label = label.item()
+    return label if isinstance(label, str | bytes | Real) and label == label else None
+
+
+def _kept(item: Any) -> tuple[Any, Any]:
+    """As it is now: a stream may refill its array, or close its file, for the next item."""
+    image, label = _image_and_label(item)
+    if isinstance(image, Image.Image):
+        with suppress(Exception):  # a broken one is named when it is read
+            image.load()
+    image, label = (v.detach().clone() if isinstance(v, Tensor) else v for v in (image, label))
+    image, label = (v.copy() if isinstance(v, np.ndarray) else v for v in (image, label))
+    return image, label
 
 
 def _tensor(images: Any, name: str) -> Tensor:

@@ -170,6 +170,7 @@ def required_labels(detector: Detector, train: Outputs) -> Tensor:
     if train.labels is None:
         raise ValueError(
             f"{type(detector).__name__} needs labels: pass train as (images, labels), as a Dataset "
-            "of such pairs, or as a folder with every image in the subfolder of its class"
+            "of such pairs with one class each, or as a folder with every image in the subfolder "
+            "of its class"
         )
     return train.labels

@@ -23,7 +23,7 @@ class FittedTo:
             return
         others = sorted(set(labelled.values()) - set(self.learnt))
         # Sets may name their classes in other ways, and subfolders need not be classes.
-        is_whole = len(self.learnt) < len(labelled) == self.basis.widths.get("logits")
+        is_whole = 1 < len(self.learnt) < len(labelled) == self.basis.widths.get("logits")
         if others and (len(others) < len(labelled) and not self._is_complete() or is_whole):
             raise ValueError(
                 f"{name} has {len(labelled)} classes, and the training images {len(self.learnt)}, "
