@@ -54,9 +54,9 @@ class _NoFeatures(_Absent):
 
 class _NoLogits(_Absent):
     remedy = (
-        "the detector reads logits, but there are none. With arrays, pass Outputs(logits=). With "
-        "an embedding model, give labelled training images, and a head is fitted to them. If the "
-        'network does return logits, say so with returns="logits" or --returns logits.'
+        "the detector reads logits, but there are none. With an embedding model, give labelled "
+        "training images, and a head is fitted to them. If the network does return logits, say so "
+        'with returns="logits" or --returns logits. With arrays, pass Outputs(logits=).'
     )
 
 

@@ -14,7 +14,7 @@ from oodpaper.networks.transformers_models import (
     transformers_record,
 )
 
-_GEOMETRY = {"size", "crop", "interpolation"}
+_GEOMETRY = {"size", "crop", "interpolation", "floor_crop"}
 
 
 def network_of(net: Any) -> nn.Module:

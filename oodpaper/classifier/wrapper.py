@@ -52,6 +52,8 @@ class Classifier:
             the size of those that it was fitted to.
         crop: The share of each side that is kept: 0.875 scales to 256 px to keep 224.
         interpolation: "bilinear" or "bicubic".
+        floor_crop: A crop that would start between two pixels starts at the first, as Hugging
+            Face's does. Otherwise it starts at the even one, as torchvision's does.
         channels: 1 reads files as grey and 3 as RGB. By default it is the length of `mean`, or
             else what the first convolution takes.
         batch_size: Images per pass. By default 256, or as many as make a megapixel.
@@ -69,6 +71,7 @@ class Classifier:
         size: int | tuple[int, int] | None = None,
         crop: float | None = None,
         interpolation: str | None = None,
+        floor_crop: bool | None = None,
         channels: int | None = None,
         batch_size: int | None = None,
         returns: str | None = None,
@@ -77,6 +80,7 @@ class Classifier:
         self.net, self.layer = network_of(net), layer
         check_layers(self.net, [] if layer is None else [layer])
         form = {"size": size, "crop": crop, "interpolation": interpolation, "channels": channels}
+        form["floor_crop"] = floor_crop
         others = {"layer": layer, "batch_size": batch_size, "returns": returns, "classes": classes}
         given = {"mean": mean, "std": std} | form | others
         #: The arguments that the caller gave, and those that the model's library has.
@@ -228,7 +232,8 @@ class Classifier:
         """The arguments that decide the outputs, beside the network itself."""
         mean, std = self.mean.flatten().tolist(), self.std.flatten().tolist()
         read = {"layer": self.layer} | ({"returns": self.returns} if self.returns else {})
-        return {"mean": mean, "std": std, **read, **vars(self.form)}
+        form = {name: value for name, value in vars(self.form).items() if value is not False}
+        return {"mean": mean, "std": std, **read, **form}
 
     def description(self) -> dict[str, Any]:
         """What a saved detector needs to feed the network again."""

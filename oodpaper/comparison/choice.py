@@ -129,7 +129,8 @@ def _on_its_use(caught: Caught, best: str, promise: Calibration) -> list[str]:
     sets, (share, low, _) = caught.by_set.loc[best], caught.overall.loc[best]
     if share >= _OF_USE:
         weakest = f"Of {sets.idxmin()} it catches only {sets.min():.1%}."
-        return [weakest] if sets.min() < _OF_USE else []
+        unsure = "With so few images, flagging at random might do as well."
+        return [weakest] * int(sets.min() < _OF_USE) + [unsure] * int(low <= promise.false_alarm)
     chance = ", and flagging at random might do as well" if low <= promise.false_alarm else ""
     remedy = "allow more false alarms, or try other detectors or another network"
     if (rate := threshold_rank(promise) / (promise.images + 1)) < 0.6 * promise.false_alarm:

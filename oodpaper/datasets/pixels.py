@@ -25,6 +25,7 @@ class ImageFormat:
     crop: float = 1.0
     interpolation: str = "bilinear"
     channels: int = 3
+    floor_crop: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.size, tuple | list) and len(self.size) == 2:
@@ -90,21 +91,23 @@ class ImageFormat:
             final, scaled = self.size, [int(side / self.crop) for side in self.size]
         else:
             final, shorter = (self.size, self.size), min(images.shape[2:])
-            images = _centre(images, *(min(s, _LONGEST_STRIP * shorter) for s in images.shape[2:]))
+            height, width = (min(side, _LONGEST_STRIP * shorter) for side in images.shape[2:])
+            images = _centre(images, height, width, self.floor_crop)
             scaled = [int(self.size / self.crop) * side // shorter for side in images.shape[2:]]
         if list(images.shape[2:]) != scaled:
             is_float = images.is_floating_point()
             images = images.float() if is_float else images.cpu()  # what has a kernel
             images = F.interpolate(images, scaled, mode=self.interpolation, antialias=True)
             images = images.clamp(0, 1) if is_float else images
-        return _centre(images, *final)
+        return _centre(images, final[0], final[1], self.floor_crop)
 
 
-def _centre(images: Tensor, height: int, width: int) -> Tensor:
+def _centre(images: Tensor, height: int, width: int, floor: bool) -> Tensor:
     rows, columns = max(0, height - images.shape[2]), max(0, width - images.shape[3])
     if rows or columns:  # a `crop` above 1 leaves a black border
         images = F.pad(images, (columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2))
-    top, left = round((images.shape[2] - height) / 2), round((images.shape[3] - width) / 2)
+    margins = images.shape[2] - height, images.shape[3] - width
+    top, left = (margin // 2 if floor else round(margin / 2) for margin in margins)
     return images[:, :, top : top + height, left : left + width]
 
 

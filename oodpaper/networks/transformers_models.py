@@ -133,7 +133,7 @@ def _preprocessing(name: str, channels: int) -> dict[str, Any]:
         shares = [1, getattr(processor, "crop_pct", None) or 1, 224 / 256]  # the last is LeViT's
         interpolation = Image.Resampling(processor.resample).name.lower()
         forms = [
-            ImageFormat(size, _crop(height, scaled), interpolation, channels)
+            ImageFormat(size, _crop(height, scaled), interpolation, channels, floor_crop=True)
             for size, scaled in product(
                 [height, (height, width)], [height, *(int(side / share) for share in shares)]
             )
@@ -144,7 +144,7 @@ def _preprocessing(name: str, channels: int) -> dict[str, Any]:
         return max(float((a - b).abs().mean()) if a.shape == b.shape else 1.0 for a, b in pairs)
 
     best = min(forms, key=error)
-    if error(best) > 1 / 255 + 0.25 / height:  # rounding, and a centre that lies between pixels
+    if error(best) > 1 / 255:  # rounding
         raise ValueError("it does more than scale, crop the centre and normalise")
     return {"mean": mean.flatten().tolist(), "std": std.flatten().tolist(), **vars(best)}
 

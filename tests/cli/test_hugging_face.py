@@ -27,7 +27,7 @@ def write_folders(root, train, test, held_out):
             (root / folder / name).mkdir(parents=True)
             for i in range(count):
                 top, left = random.integers(300, size=2)
-                piece = whole[top : top + 60, left : left + 120]
+                piece = whole[top : top + 60, left : left + 92]
                 piece = 255 - piece if folder == "ood" else piece
                 Image.fromarray(piece).save(root / folder / name / f"{i}.png")
 

@@ -46,6 +46,7 @@ def write_pictures():
     "settings",
     [
         {"size": 12, "crop": 0.8, "interpolation": "bicubic"},
+        {"size": 12, "crop": 0.8, "floor_crop": True},
         {"size": (9, 14), "crop": 0.8, "channels": 1},
         {"size": 12, "crop": 1.3},
     ],

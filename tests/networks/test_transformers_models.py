@@ -63,10 +63,10 @@ def test_the_record_gives_the_processors_pixels(tmp_path, kind, options):
     processor = getattr(hf, f"{kind}ImageProcessor")(**options)
     channels = 1 if options.get("image_mean") == [0.3] else 3
     record = record_of(tmp_path, processor, num_channels=channels)
-    form = ImageFormat(*(record[key] for key in ("size", "crop", "interpolation", "channels")))
+    form = ImageFormat(**{key: record[key] for key in vars(ImageFormat())})
     mean, std = (torch.tensor(record[key]).view(-1, 1, 1) for key in ("mean", "std"))
     photo = load_sample_image("china.jpg")[:, :, :channels]
-    for picture in (photo[:200, :400], photo[:400, :200], photo[:32, :32]):
+    for picture in (photo, photo[:400, :267], photo[:32, :32]):
         theirs = processor(Image.fromarray(picture.squeeze()), return_tensors="pt").pixel_values
         ours = (form.pixels(torch.tensor(picture)[None], str) - mean) / std
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
