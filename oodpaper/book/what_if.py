@@ -116,15 +116,14 @@ class WhatIf:
             + f" in place of {_typed(self.defaults[name])}" * (self.defaults[name] is not None)
             for name in self.changed
         ]
-        parts = [f"**What changed.** {listing(changes)}."]
         pairs = self.asking.pairs if self.asking else []
+        parts = [f"**What changed.** {listing(changes)}. {_basis(pairs)}".strip()]
         parts += [_moved(*pairs[0])] if pairs else []
         for key in filter(self.before.__contains__, self.after):
             before, after = self.before[key], self.after[key]
             lines = f"- *Before.* {before}\n- *After.* {after}"
-            lines = f"- *Before and after.* {after}" if before == after else lines
+            lines = f"- *Unchanged.* {after}" if before == after else lines
             parts.append(f"**{key or 'The answer.'}**\n\n{lines}")
-        parts.append(_basis(pairs))
         if self.obstacle:
             parts.append(f"Not every answer has a “before”: {literal(self.obstacle)}.")
         return "\n\n".join(filter(None, parts))
@@ -143,10 +142,10 @@ def _the_books_cells(caller: str, namespace: Mapping[str, Any]) -> list[str]:
 
     It is read as git has it, because JupyterLab saves a reader's values over the book's.
     """
-    import jupytext
-
     for path in sorted((project_root() / "notebooks").glob("*.py")):
         if caller.strip() in path.read_text(encoding="utf-8"):
+            import jupytext
+
             cells = jupytext.reads(_as_committed(path), "py:percent").cells
             code = [cell for cell in cells if cell.cell_type == "code"]
             has_parameters = code and "parameters" in code[0].metadata.get("tags", [])
@@ -200,7 +199,7 @@ def _basis(pairs: list[tuple[Evidence, Evidence]]) -> str:
     extents = dict.fromkeys(f"{after.origin} ({after.extent})" for _, after in pairs)
     about = max(after.about_the_sample for _, after in pairs)
     if all(before.origin == after.origin for before, after in pairs):
-        return f"Both sides of each answer are from {listing(extents, 'or')}.{about}"
+        return f"Before and after are both from {listing(extents, 'or')}.{about}"
     return (
         f"“After” is from {listing(extents, 'or')}. Your runs lack the networks of “before”, so "
         "that is from the committed rows of the same profile, seeds and images."

@@ -1,9 +1,9 @@
 """What answers a page whose parameters were changed, and the box that opens it."""
 
 import shutil
+import subprocess
 from dataclasses import replace
 
-import nbformat
 import pytest
 from nbclient import NotebookClient
 from sklearn.metrics import roc_auc_score
@@ -134,7 +134,7 @@ answer(f"The area is {side * side}.", None)
 
 
 @pytest.mark.book
-@pytest.mark.parametrize("how", ["papermill", "an edited cell"])
+@pytest.mark.parametrize("how", ["papermill", "saved by JupyterLab"])
 def test_the_page_opens_with_each_answer_before_and_after(tmp_path, monkeypatch, how):
     monkeypatch.chdir(tmp_path)
     SmallBook(tmp_path).add("square", PAGE)
@@ -142,8 +142,11 @@ def test_the_page_opens_with_each_answer_before_and_after(tmp_path, monkeypatch,
     if how == "papermill":
         executed = notebook.execute({"side": 3})
     else:
-        edited = nbformat.reads(nbformat.writes(notebook.read()).replace("side = 2", "side = 3"), 4)
-        executed = NotebookClient(edited, kernel_manager_class=Kernel).execute()
+        git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org"]
+        for words in (["init"], ["add", "notebooks"], ["commit", "-m", "The book"]):
+            subprocess.run([*git, *words], check=True, capture_output=True)
+        notebook.path.write_text(PAGE.replace("side = 2", "side = 3"))
+        executed = NotebookClient(notebook.read(), kernel_manager_class=Kernel).execute()
     box, answer = outputs_of(executed)
     assert record_of(answer)["text"] == "The area is 9."
     for part in ["`3` in place of `2`", "*Before.* The area is 4.", "*After.* The area is 9."]:
