@@ -4,8 +4,9 @@ import time
 
 from oodpaper.runner.pool import usable_cores
 
-# CPU seconds of a whole `demo` book, on a machine where `_probe` takes the last figure.
-_PAGES, _SITE, _PROBE = 140.0, 25.0, 0.0074
+# CPU seconds of the slower of two builds of the whole `demo` book, on a machine where
+# `_probe` takes the last figure.
+_PAGES, _SITE, _PROBE = 220.0, 39.0, 0.0074
 _MOST_KERNELS = 4  # more than these add little, since a few long pages then decide
 _MARGIN = 1.25
 _FOR_ROWS = 0.05  # of the time allowed: the more was scored, the more the pages must read
