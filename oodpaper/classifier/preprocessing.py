@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from oodpaper.classifier.classes import (
     are_right,
@@ -13,11 +14,13 @@ from oodpaper.classifier.classes import (
     likely_matches,
     right_in_any_order,
 )
+from oodpaper.classifier.outputs import Outputs
 from oodpaper.classifier.wrapper import Classifier
 from oodpaper.datasets.image_set import ImageSet
 
 _FIRST_LOOK, _SECOND_LOOK = 64, 256  # images
 _GOOD_ENOUGH, _MANY_CLASSES = 0.9, 8
+_EMBEDDING_GAIN = 0.15  # one that was trained on other images may gain a little from any change
 _USUAL: list[dict[str, Any]] = [
     {"mean": 0, "std": 1},
     {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]},
@@ -51,9 +54,12 @@ def check_preprocessing(model: Classifier, images: ImageSet) -> None:
     now, then, labels = _right(model, more), _right(other, more), more.labels()
     if now is None or then is None or labels is None or not is_clearly_better(then, now):
         return
+    logits = model.basis(next(more.batches(1)).shape[1:]).widths.get("logits", 0)
+    if not logits and then.mean() - now.mean() < _EMBEDDING_GAIN:
+        return
     # Among few classes, even an untrained network may get some of them right by luck.
     shares = [then[labels.numpy() == label].mean() for label in labels.unique().tolist()]
-    if len(shares) >= _MANY_CLASSES or min(shares) > 1 / len(shares):
+    if len(shares) >= _MANY_CLASSES or min(shares) > 1 / max(logits, len(shares)):
         used = {name: model.settings()[name] for name in ("mean", "std", "size")}
         raise ValueError(
             f"the network is not fed as it was trained: it classifies {now.mean():.0%} of "
@@ -66,18 +72,33 @@ def check_preprocessing(model: Classifier, images: ImageSet) -> None:
 def _right(model: Classifier, images: ImageSet) -> np.ndarray | None:
     """Which images the model classifies rightly, if their labels can show that."""
     outputs = model.outputs(images)
-    if not outputs.class_names or "logits" not in outputs.known():
+    if not outputs.class_names or len(outputs.class_names) < 2:
         return None
     assert outputs.labels is not None
+    if "logits" not in outputs.known():
+        return None if "std" in model.recorded else _nearest_is_alike(outputs)
     labels, predicted = outputs.labels.numpy(), outputs.predicted().numpy()
     logits = max(2, outputs.widths()["logits"])
     matches = likely_matches(outputs.class_names, logits, model.classes)
     if not matches and "std" in model.recorded:  # a pretrained head, of other classes
         return None
+    if not matches and all(map(str.isdecimal, outputs.class_names.values())):  # some of its classes
+        matches = [{label: int(name) for label, name in outputs.class_names.items()}]
     ways = [are_right(match, labels, predicted) for match in matches]
     if logits >= _MANY_CLASSES:
         ways.append(right_in_any_order(labels, predicted))
     return max(ways, key=np.sum, default=None)
+
+
+def _nearest_is_alike(outputs: Outputs) -> np.ndarray:
+    """For an embedding: whether the nearest class mean, made without the image, is its own."""
+    assert outputs.labels is not None
+    features, index = F.normalize(outputs.features), outputs.labels.unique(return_inverse=True)[1]
+    features, members = features - features.mean(dim=0), F.one_hot(index).double()
+    sums = members.T @ features
+    likeness = features @ F.normalize(sums).T
+    own = F.cosine_similarity(features, sums[index] - features, dim=1) * features.norm(dim=1)
+    return (own > likeness.where(members == 0, -torch.inf).amax(dim=1)).numpy()
 
 
 def _changes(model: Classifier, images: ImageSet) -> Iterator[dict[str, Any]]:

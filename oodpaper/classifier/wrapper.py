@@ -202,7 +202,7 @@ class Classifier:
                 raise ValueError(
                     f"{source.describe(start)} has {pixels.shape[3]} x {pixels.shape[2]} px, but "
                     f"earlier images have {shape[2]} x {shape[1]} px, and size alone changes a "
-                    "score. Set the model's `size` to the one that the network was trained at."
+                    "score. Set the model's `size` to the network's own, and fit again."
                 )
             shape = tuple(pixels.shape[1:])
             yield start, pixels

@@ -11,6 +11,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from oodpaper.classifier.classes import classified_rightly
 from oodpaper.classifier.preprocessing import check_preprocessing
@@ -21,6 +22,7 @@ from oodpaper.detectors import Detector
 from oodpaper.report.spreadsheets import printable
 from oodpaper.scoring.fitting import fit_to_images
 from oodpaper.scoring.scorer import Scorer
+from oodpaper.scoring.seen import Seen, check_unseen
 
 _TRIAL_IMAGES, _TRIAL_PAIRS = 100, 8
 _FEWEST_TO_CHOOSE = 10
@@ -58,6 +60,9 @@ class Folders:
             [model.open(p, f"--validation {printable(p)}") for p in options.validation or []],
         )
         folders._check_apart()
+        for images in filter(None, [folders.test, folders.held_out, *folders.validation[:1]]):
+            if folders.train:
+                _check_no_copies(folders.train, images)
         return folders
 
     def describe(self) -> dict[str, str]:
@@ -104,6 +109,17 @@ class Folders:
                 )
             tuned_on.keep_files(rest)
         return np.array([digests.get(file) not in own for file in self.test.files])
+
+
+def _check_no_copies(train: ImageSet, held_out: ImageSet) -> None:
+    """By their bytes. Copies in another format show later, by their pixels."""
+    sizes = {Path(file).stat().st_size for file in held_out.files}
+    alike = [file for file in train.files if Path(file).stat().st_size in sizes]
+    ours, theirs = (
+        torch.tensor([int.from_bytes(_digest(file)[:7]) for file in files], dtype=torch.long)
+        for files in (alike, held_out.files)
+    )
+    check_unseen({"training": Seen(ours)}, theirs, held_out.name)
 
 
 def _digest(file: str) -> bytes:

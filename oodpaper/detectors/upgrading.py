@@ -70,7 +70,9 @@ def upgrade_state(value: Any, header: Any) -> None:
                     "model, so its scores cannot be trusted. Fit it again."
                 )
             if model and shape and shape[1:] != _GUESSED_SIDES:
-                value.model = model.bound(shape)
+                # It may have been fitted on several sizes, so others are refused and not scaled.
+                value.model = model.bound()
+                value.model.last_shape = shape
         value = state
     if isinstance(value, dict | list | tuple):
         for item in list(value.values()) if isinstance(value, dict) else value:

@@ -24,14 +24,17 @@ class FittedTo:
         others = sorted(set(labelled.values()) - set(self.learnt))
         # Sets may name their classes in other ways, and subfolders need not be classes.
         is_whole = 1 < len(self.learnt) < len(labelled) == self.basis.widths.get("logits")
-        if others and (len(others) < len(labelled) and not self._is_complete() or is_whole):
+        if others and (
+            len(others) < len(labelled) and not self._is_renumbered(labelled) or is_whole
+        ):
             raise ValueError(
                 f"{name} has {len(labelled)} classes, and the training images {len(self.learnt)}, "
                 f"without {', '.join(others[:5])}. To a detector that learns, those would look "
                 "OOD. Give it training images of each class, or move the others to an OOD set."
             )
 
-    def _is_complete(self) -> bool:
+    def _is_renumbered(self, labelled: dict[int, str]) -> bool:
         """Labels that are numbers may count from 0 in one set and from 1 in another."""
         learnt = self.learnt or []
-        return len(learnt) == self.basis.widths.get("logits") and all(map(str.isdecimal, learnt))
+        classes = len(labelled) if self.head else self.basis.widths.get("logits")
+        return len(learnt) == classes and all(map(str.isdecimal, learnt))

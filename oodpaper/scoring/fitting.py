@@ -114,7 +114,10 @@ def _from_a_sample(model: Classifier, train: ImageSet) -> tuple[tuple[int, ...] 
 def _from_outputs(model: Classifier | None, train: Outputs, is_learnt: bool) -> FittedTo:
     names, logits = train.class_names, train.widths().get("logits")
     learnt = list(names.values()) if names else None
-    fitted_to = FittedTo(train.basis(), {"training": Seen(train.checksums())})
+    found = train.checksums()
+    # Arrays of a few coarse numbers recur by chance, and so identify no image.
+    are_telling = train.origin or len(found.unique()) > 0.95 * len(found)
+    fitted_to = FittedTo(train.basis(), {"training": Seen(found)} if are_telling else {})
     if learnt and len(learnt) > 1 and train.origin and not logits:
         return replace(fitted_to, learnt=learnt, classes=learnt, head=_head_for(train))
     if is_learnt and learnt and logits and len(learnt) < logits:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 _DUPLICATES = 0.05  # of a set; real collections do hold a few images twice
-_BITS = 2**14
+_BITS = 2**17
 _LEAST_Z = 4.5  # standard errors: new images are taken for old ones 3 times in a million
 
 

@@ -168,6 +168,7 @@ ENDINGS = {
     "a hidden layer": (lambda L, x: L.Dense(4, "relu")(pooled(L, x)), True),
     "a unit length": (lambda L, x: L.UnitNormalization()(L.Dense(4)(pooled(L, x))), True),
     "a head": (lambda L, x: L.Dense(4)(L.Dense(4, "relu")(pooled(L, x))), False),
+    "VGG's": (lambda L, x: pooled(L, L.Conv2D(4, 2, activation="relu")(x)), True),
     "SqueezeNet's head": (lambda L, x: pooled(L, L.Conv2D(4, 1, activation="relu")(x)), False),
     "two heads": (lambda L, x: L.Add()([L.Dense(4)(pooled(L, x)) for _ in "ab"]), False),
     "a softmax": (lambda L, x: L.Softmax()(L.LayerNormalization()(pooled(L, x))), False),

@@ -227,6 +227,7 @@ ENDINGS = {
     "a hidden layer": (lambda x, conv, dense: dense(pooled(x)).relu(), True),
     "a unit length": (lambda x, conv, dense: nn.functional.normalize(dense(pooled(x))), True),
     "a head": (lambda x, conv, dense: dense(pooled(x).relu()), False),
+    "VGG's": (lambda x, conv, dense: pooled(x.relu()), True),
     "SqueezeNet's head": (lambda x, conv, dense: pooled(conv(x).relu()), False),
     "a cosine head": (lambda x, conv, dense: dense(v := pooled(x)) / v.norm(2, 1, True), False),
     "an ensemble": (lambda x, c, d: torch.stack([d(pooled(x)), pooled(c(x))]).mean(0), False),

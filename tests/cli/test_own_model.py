@@ -366,6 +366,25 @@ def test_a_returned_classifier_keeps_its_batch_size():
 PROMISE = ["--calibrate", "test", "--false-alarm", 0.3]
 
 
+def test_a_folder_for_tuning_and_calibrating_is_split(capsys):
+    for folder, images in [("both", labelled_images(40, seed=5)[0]), ("far", noise_images(5, 7))]:
+        Path(folder).mkdir()
+        for index, image in enumerate(images):
+            Image.fromarray(image).save(f"{folder}/{index}.png")
+    shutil.copytree("both", "copy")
+    sets = ["--validation", "both", "far", "--calibrate", "copy", "--false-alarm", 0.3]
+    assert compare("--detectors", "knn,k=1/2", *sets) == 0
+    out = capsys.readouterr().out
+    assert "Calibration: 20 images" in out and "ID validation: 20 images" in out
+
+
+def test_a_copy_of_the_training_folder_is_refused_before_any_result(capsys):
+    shutil.copytree("train", "copy")
+    assert compare("--calibrate", "copy", "--false-alarm", 0.3) == 1
+    out, err = capsys.readouterr()
+    assert "30 of the 30 images read from --calibrate are also training images" in err and not out
+
+
 def files(folder="comparison"):
     return {str(path): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 

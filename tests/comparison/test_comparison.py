@@ -255,5 +255,7 @@ def test_costs_need_no_disk_and_bear_with_a_tensor_that_cannot_be_saved(monkeypa
     detectors["odd"].spectrum = torch.zeros(3, dtype=torch.complex128)
     sets = {"train": labelled_images(900), "test": noise_images(4), "ood": {"x": noise_images(5)}}
     knn, odd = op.compare(tiny_model(), detectors, **sets).costs(sets["test"])["bytes"]
-    assert 0 < knn - 900 * (6 * 4 + 2 * 8) < 4000  # features, a scale and an offset; a sketch
+    assert (
+        0 < knn - 900 * (6 * 4 + 2 * 8) - 2**14 < 2000
+    )  # features, a scale and an offset; a sketch
     assert np.isnan(odd)

@@ -58,6 +58,14 @@ def test_a_forgotten_normalisation_is_refused_wherever_there_are_labels(mean, st
     op.KNN(3).fit(op.Classifier(net, 0, 1, channels=1), train)  # what is stated is not doubted
 
 
+def test_a_forgotten_normalisation_shows_in_an_embedding_and_in_some_of_the_classes():
+    net, some = digits_net(0, 1 / 255), np.isin(DIGIT, [3, 7])
+    embedding = nn.Sequential(nn.Flatten(), nn.Threshold(9, 0), nn.LayerNorm(64))  # for 0 to 255
+    for given, rows in [(embedding, slice(300)), (net, some)]:
+        with pytest.raises(ValueError, match="not fed as it was trained"):
+            op.MSP().fit(op.Classifier(given, channels=1), (DIGITS[rows], DIGIT[rows]))
+
+
 @pytest.mark.parametrize("steps", [0, 3, 60])
 def test_a_rightly_fed_network_runs_however_weak_and_a_stream_loses_no_image(steps):
     model = op.Classifier(digits_net(steps=steps), channels=1)
@@ -161,6 +169,11 @@ def test_the_arrays_of_the_fit_are_refused_for_calibration():
         detector.calibrate(op.Outputs(features[70:130]))
 
 
+def test_coarse_logits_that_recur_by_chance_are_not_taken_for_training_images():
+    train, held_out = (op.Outputs(logits=torch.randn(3000, 2).mul(8).round()) for _ in range(2))
+    assert op.MSP().fit(train=train).calibrate(held_out).calibration.images == 3000
+
+
 def test_a_setting_is_not_calibrated_on_the_images_that_chose_it():
     detectors = {"tuned": [op.ODIN(1), op.ODIN(10)], "plain": op.MSP()}
     sets = {"test": OTHERS, "ood": {"": noise_images(9, 1)}}
@@ -173,7 +186,7 @@ def test_a_setting_is_not_calibrated_on_the_images_that_chose_it():
 def test_a_saved_detector_does_not_tell_whether_one_image_was_in_its_training_set(tmp_path):
     op.MSP().fit(tiny_model(), TRAIN).save(tmp_path / "msp")
     held = safetensors.torch.load_file(tmp_path / "msp").values()
-    assert sorted(tuple(tensor.shape) for tensor in held) == [(1, 3), (2048,)]
+    assert sorted(tuple(tensor.shape) for tensor in held) == [(1, 3), (16384,)]
 
     rng = np.random.default_rng(0)
     for count in (100, 50_000):
@@ -184,7 +197,7 @@ def test_a_saved_detector_does_not_tell_whether_one_image_was_in_its_training_se
         assert (
             abs((bits[others % len(bits)] == others.numpy() // len(bits) % 2).mean() - 0.5) < 0.15
         )
-        assert sketch.overlap(members[:300]) and not sketch.overlap(others)
+        assert sketch.overlap(members[:60]) and not sketch.overlap(others)
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,8 @@ def _steps_back(tensor: Any) -> Iterator[Step]:
         yield _STEPS.get(getattr(activation, "__name__", ""), Step.OTHER)
     if name.endswith("Pooling2D"):
         yield Step.POOLING
+    elif max(getattr(operation, "kernel_size", [1])) > 1:
+        yield Step.FILTER
     else:
         is_clip = name == "ReLU" and operation.max_value
         yield Step.BODY if is_clip else _STEPS.get(name, Step.OTHER)

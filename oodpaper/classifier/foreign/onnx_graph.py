@@ -144,6 +144,8 @@ class Graph:
             if kind == "ReduceMean":  # over one axis, it may average an ensemble's logits
                 axes = self.constant(node.input[1]) if node.input[1:] else self.option(node, "axes")
                 yield Step.POOLING if np.size(axes) > 1 else Step.PASSIVE
+            elif kind == "Conv" and np.shape(self.constant(node.input[1]))[2:] > (1, 1):
+                yield Step.FILTER
             else:
                 yield _STEPS.get(kind, Step.OTHER)
             name = carried[0]

@@ -13,17 +13,20 @@ class Step(Enum):
     POOLING = auto()
     ACTIVATION = auto()  # a ReLU or a tanh
     DENSE = auto()
+    FILTER = auto()  # a convolution that is wider than 1 x 1
     BODY = auto()  # a join of branches or a clip, which belongs to the body if pooling follows
     HIDDEN = auto()  # never applied to logits: a LayerNorm, a unit length, a GELU
     OTHER = auto()
 
 
 def has_no_head(last_to_first: Iterable[Step]) -> bool:
-    """False in any doubt: a convolution, a ReLU and pooling make SqueezeNet's logits."""
+    """False in any doubt: a 1 x 1 convolution, a ReLU and pooling make SqueezeNet's logits."""
     later = set()
     for step in last_to_first:
         if step is Step.BODY:
             return Step.POOLING in later
+        if step is Step.FILTER:
+            return {Step.ACTIVATION, Step.POOLING} <= later
         if step is Step.DENSE:
             return Step.ACTIVATION in later
         if step in (Step.HIDDEN, Step.OTHER):
