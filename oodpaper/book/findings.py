@@ -84,4 +84,5 @@ def _doubt(verdict: Verdict) -> str:
     if verdict.word == TOO_CLOSE and max(verdict.share, 1 - verdict.share) >= CERTAINTY:
         side = "for" if verdict.share > 0.5 else "against"
         return f"Our result speaks {side} the claim, but noise alone could give one of its size."
-    return f"The claim holds in {verdict.share:.0%} of redraws of the seeds and test images."
+    chance = f"{verdict.share:.0%}"
+    return f"If we trained and tested again, we put the claim's chance of holding at {chance}."

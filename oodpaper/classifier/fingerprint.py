@@ -1,11 +1,12 @@
 """Telling whether a network is still the one that was proved, or that a detector was fitted to."""
 
+import copy
 import hashlib
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from oodpaper.classifier.hooks import modules_of
+from oodpaper.classifier.hooks import is_compiled, modules_of
 
 _LOOSE = {float, Tensor, np.ndarray, torch.ScriptObject}
 _GLIMPSED = 64  # values of each tensor
@@ -44,7 +45,7 @@ class Known:
     def refresh(self, thoroughly: bool = False) -> None:
         """Forget all that is in `memory`: if a glance shows a change, or `thoroughly` anyway."""
         with self.turn:
-            if thoroughly or self._glance() != self._glanced or self._loose_marks() != self._marked:
+            if thoroughly or not self._is_unchanged():
                 self._start()
 
     def fingerprint(self) -> str:
@@ -63,7 +64,10 @@ class Known:
 
     def _start(self) -> None:
         self.modules, self.memory = modules_of(self.net), dict[Any, Any]()
+        self.is_compiled = any(map(is_compiled, self.modules))
         self._tensors = tensors(self.modules)
+        self._open = [m for m in self.modules if not isinstance(m, torch.jit.ScriptModule)]
+        self._tables = [tuple(map(copy.copy, _TABLES(module))) for module in self._open]
         floats = list(filter(Tensor.is_floating_point, self._tensors))
         #: The first matrix or kernel: a scalar or a normalisation may be in another precision.
         matrices = (t for t in floats if t.ndim > 1 and len(t) > 1)
@@ -79,11 +83,17 @@ class Known:
         self._loose = [(s, name) for s in states for name, v in s.items() if type(v) in _LOOSE]
         self._glanced, self._marked = self._glance(), self._loose_marks()
 
-    def _glance(self) -> list[Any]:
+    def _is_unchanged(self) -> bool:
         """It runs for each request that a server answers, so the loops are left to C."""
-        tables = chain.from_iterable(map(_TABLES, self.modules))
+        try:
+            has_same_parts = list(map(_TABLES, self._open)) == self._tables
+        except RuntimeError:  # two tensors were compared, so one has been replaced
+            return False
+        is_same = has_same_parts and self._glance() == self._glanced
+        return is_same and self._loose_marks() == self._marked
+
+    def _glance(self) -> list[Any]:
         return [
-            list(map(id, chain.from_iterable(map(methodcaller("values"), tables)))),
             list(map(Tensor.data_ptr, self._plain)),
             [tensor._version for tensor in self._counted],
             b"".join(self._on_cpu),

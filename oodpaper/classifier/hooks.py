@@ -1,11 +1,10 @@
 """Watching one pass of a network that is not ours: its layers' maps, and its possible heads."""
 
-import sys
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from inspect import isfunction
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -36,20 +35,22 @@ class Pass(NamedTuple):
     sides: Sequence[int]  # the images' height and width
 
 
-_uncompiled = shared_by_threads(lambda: torch.compiler.set_stance("force_eager"))
+#: A compiled network would skip the hooks.
+uncompiled = shared_by_threads(lambda: torch.compiler.set_stance("force_eager"))
 
 
 def watch(net: nn.Module, inputs: Tensor, modules: Iterable[nn.Module], taps: Taps) -> Pass:
     """One differentiable pass, which leaves no hook behind. It notes the calls of `modules`."""
     calls: list[Call] = []
     reduced: dict[Any, Tensor] = {}
-    turns, thread, last = Counter[int](), threading.get_ident(), None
+    turns: dict[int, int] = {}
+    thread, last = threading.get_ident(), None
 
     def after_module(module: nn.Module, given: tuple, named: dict, made: Any) -> None:
         nonlocal last
         if threading.get_ident() != thread or not isinstance(made := _first(made), Tensor):
             return
-        turns[id(module)] += 1
+        turns[id(module)] = turns.get(id(module), 0) + 1
         last = (module, made) if _is_a_layer(module) else last
         if not isinstance(first := next(iter([*given, *named.values()]), None), Tensor):
             return
@@ -69,8 +70,6 @@ def watch(net: nn.Module, inputs: Tensor, modules: Iterable[nn.Module], taps: Ta
         reduced[key] = torch.as_tensor(reduce(maps.clone()))  # an in-place ReLU may follow
 
     with ExitStack() as undo:
-        if "torch._dynamo" in sys.modules and not torch.compiler.is_exporting():
-            undo.enter_context(_uncompiled())  # or hooks are skipped
         layers = named_layers(net) if taps else {}
         for key, (name, _) in taps.items():
             undo.enter_context(layers[name].register_forward_hook(partial(after_layer, key)))
@@ -89,6 +88,13 @@ def watch(net: nn.Module, inputs: Tensor, modules: Iterable[nn.Module], taps: Ta
                 f"{len(inputs)} images; it must have a row per image"
             )
     return Pass(result, calls, reduced, last, inputs.shape[2:])
+
+
+def is_compiled(module: nn.Module) -> bool:
+    """By `torch.compile` on the module or on one of its methods, or by its `compile` method."""
+    own = [*vars(module).values(), *vars(type(module)).values()]
+    is_wrapper = "_orig_mod" in module._modules
+    return is_wrapper or any("_torchdynamo_orig_callable" in vars(f) for f in own if isfunction(f))
 
 
 def named_layers(net: nn.Module) -> dict[str, nn.Module]:

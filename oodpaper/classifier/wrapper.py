@@ -23,7 +23,7 @@ from oodpaper.classifier.records import network_of, recorded_arguments
 from oodpaper.datasets.image_set import Images, ImageSet
 from oodpaper.datasets.pixels import ImageFormat
 from oodpaper.system.checks import check_choice, check_count
-from oodpaper.system.devices import full_precision
+from oodpaper.system.devices import cpu_may_round, full_precision
 
 _AS_IS = nullcontext()
 _BATCH_SIZE = 256
@@ -175,7 +175,10 @@ class Classifier:
         mean, std = self.mean.to(pixels), self.std.to(pixels)
         if not pixels.is_contiguous():  # broadcasting along a last axis of 3 is much slower
             mean, std = (torch.empty_like(pixels[:1]).copy_(part) for part in (mean, std))
-        return (pixels - mean).div_(std).to(self.dtype).contiguous(memory_format=self._layout)
+        # For one image, turning each kernel into the faster layout would cost more than it saves.
+        is_plain = len(pixels) == 1 and self._known.weight.is_contiguous()
+        layout = torch.contiguous_format if is_plain else self._layout
+        return (pixels - mean).div_(std).to(self.dtype).contiguous(memory_format=layout)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -224,7 +227,7 @@ class Classifier:
             evaluation_mode(self._known.modules),
             torch.inference_mode(False) if torch.is_inference_mode_enabled() else _AS_IS,
             torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else _AS_IS,
-            full_precision(),
+            full_precision() if kind != "cpu" or cpu_may_round() else _AS_IS,
         ):
             yield
 
@@ -291,7 +294,9 @@ class Classifier:
         inputs = self.normalised(pixels)
         features = {} if self.layer is None else {"features": (self.layer, self._pooled)}
         try:
-            return inputs, hooks.watch(self.net, inputs, modules, {**features, **(taps or {})})
+            is_compiled = self._known.is_compiled and not torch.compiler.is_exporting()
+            with hooks.uncompiled() if is_compiled else _AS_IS:
+                return inputs, hooks.watch(self.net, inputs, modules, {**features, **(taps or {})})
         except (RuntimeError, AssertionError) as error:
             if self._layout == torch.channels_last and "view" in str(error):
                 self._layout = torch.contiguous_format  # the network flattens with .view()

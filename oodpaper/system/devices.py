@@ -134,6 +134,13 @@ def shared_by_threads(
     return shared
 
 
+def cpu_may_round() -> bool:
+    """Whether a pass on the CPU needs `full_precision`, which takes long enough to show."""
+    cpu: Any = torch.backends.mkldnn
+    asked = {cpu.conv.fp32_precision, cpu.matmul.fp32_precision}
+    return asked != {"none"}  # "ieee" may be another thread's `full_precision`, about to end
+
+
 @shared_by_threads
 @contextmanager
 def full_precision() -> Iterator[None]:

@@ -199,8 +199,15 @@ def test_a_map_with_its_channels_last_is_averaged_over_its_positions(shape):
         assert_same(features, net[0](pixels).mean(dim=(2, 3)))
 
 
-def test_a_compiled_network_that_has_run_before_still_gives_features():
-    net = torch.compile(tiny_net(), backend="eager")
+@pytest.mark.parametrize("way", ["wrapped", "in place", "its forward"])
+def test_a_compiled_network_that_has_run_before_still_gives_features(way):
+    net = Around()
+    if way == "wrapped":
+        net = torch.compile(net, backend="eager")
+    elif way == "in place":
+        net.compile(backend="eager")
+    else:
+        net.forward = torch.compile(net.forward, backend="eager")
     with torch.no_grad():
         net(as_pixels(IMAGES))
     assert_same(tiny_model(net).outputs(IMAGES).features, tiny_model().outputs(IMAGES).features)
@@ -288,17 +295,19 @@ def test_a_network_that_its_batch_moves_slightly_gets_one_image_at_a_time():
     assert_same(tiny_model(net).outputs(IMAGES).logits, expected)
 
 
-def test_a_pass_through_one_network_does_not_wait_for_another():
+def test_a_pass_through_one_network_does_not_wait_for_another(request):
     slow, quick = (op.MSP().fit(tiny_model()) for _ in range(2))
     is_inside, may_leave = threading.Event(), threading.Event()
     slow.model.net.register_forward_hook(lambda *_: is_inside.set() or may_leave.wait() and None)
-    before = torch.backends.cudnn.allow_tf32
+    conv = torch.backends.mkldnn.conv
+    request.addfinalizer(lambda was=conv.fp32_precision: setattr(conv, "fp32_precision", was))
+    conv.fp32_precision = "bf16"
     with ThreadPoolExecutor(2) as threads:
         waiting = threads.submit(slow.score, IMAGES)
         try:
             assert is_inside.wait(60)
             scores = threads.submit(quick.score, IMAGES).result(60)
-            assert not torch.backends.cudnn.allow_tf32  # the first still needs full precision
+            assert conv.fp32_precision == "ieee"  # the first still needs it
         finally:
             may_leave.set()
-    assert np.array_equal(waiting.result(), scores) and torch.backends.cudnn.allow_tf32 == before
+    assert np.array_equal(waiting.result(), scores) and conv.fp32_precision == "bf16"
