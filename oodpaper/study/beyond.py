@@ -203,7 +203,7 @@ def choice(profile: Profile) -> Named:
     """`later`, `flips` and `pretraining`, each with the statistics of its networks' features."""
     named = later(profile) | flips(profile) | pretraining(profile)
     found = {"later": named["later"], "features": described(profile, profile.classifiers())}
-    for name in ("length", "sweep", "pretrained"):
+    for name in ("length", "sweep", "pretrained", "dinov2"):
         if name in named:
             found[name] = named[name]
             found[f"{name}_features"] = described(profile, named[name].networks)
