@@ -29,7 +29,7 @@ from oodpaper.book import (
     show_table,
 )
 from oodpaper.report import figures, honest_tuning, standings, tables
-from oodpaper.report.names import backbone_name, dataset_name, network_name
+from oodpaper.report.names import backbone_name, dataset_name, network_name, pair_name
 from oodpaper.report.prose import counted, listing, literal, named
 from oodpaper.study import beyond
 
@@ -51,8 +51,8 @@ check_parameters(globals())
 #   Its features are its class token. They have both signs, which ASH and SCALE are not made for, so
 #   we leave those two detectors out.
 #
-# We freeze each backbone, and resize the images to 112 px for it. On its features we train only a
-# linear layer, the *head*. The pairs of datasets, the two amounts of data and the
+# We freeze each backbone, and resize the images to 112 px for it, which is half of its usual size. On its
+# features we train only a linear layer, the *head*. The pairs of datasets, the two amounts of data and the
 # [sixteen detectors](beyond_detectors.ipynb) stay as they were. Three cautions apply.
 #
 # - **TinyImageNet and STL-10 are made from ImageNet** {cite:p}`deng2009,coates2011`, which both
@@ -181,15 +181,28 @@ for name, each in backbones.items():
         f"In AUROC points. {each.stamp}",
         csv=rows[name],
     )
-on_cifar = regret[next(iter(backbones))].query("id != 'svhn'").max().fillna(0).sort_values()
 lost = accuracy.query("id == 'svhn'").pipe(lambda own: own.rsub(own["From scratch"], axis=0))
+on_cifar = {name: regret[name].query("id != 'svhn'").max().fillna(0) for name in backbones}
+steadiest = listing(
+    f"{named(own.idxmin())} stays within {own.min():.1f} points of the best detector on {literal(name)}"
+    for name, own in on_cifar.items()
+)
 remark(
     f"""
-    ResNet-18 does not suit SVHN's house numbers. There the head is far less accurate than a network
-    trained from scratch, and detectors such as MSP and ODIN fail. Without SVHN as the ID set,
-    {named(on_cifar.index[0])} is never more than {on_cifar.iloc[0]:.1f} points behind the best detector.
+    Neither backbone suits SVHN's house numbers. There the head is far less accurate than a network
+    trained from scratch, and detectors such as MSP and ODIN fail. Without SVHN as the ID set, {steadiest}.
     """,
-    tested=(lost[list(backbones)].min() > 20).all(),
+    tested=dinov2 and (lost[list(backbones)].min() > 20).all(),
+)
+last = standings.means(rows[[*backbones][-1]])
+lead = last["energy"] - last["knn"]
+remark(
+    f"""
+    On DINOv2 the two families fail on different pairs. Energy leads KNN by {lead.max():.0f} points on
+    {pair_name(*lead.idxmax()[-2:])}, and trails it by {-lead.min():.0f} on {pair_name(*lead.idxmin()[-2:])},
+    where Energy does worse than a coin toss.
+    """,
+    tested=dinov2 and lead.max() > 20 and last["energy"][lead.idxmin()] < 50,
 )
 
 # %% [markdown]

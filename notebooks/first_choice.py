@@ -50,7 +50,8 @@ check_parameters(globals())
 # ## How we compare the detectors
 #
 # We take three [measures](problem.ipynb#two-metrics) over all the pairs of datasets that we ran, on
-# networks trained from scratch and on [two pretrained ones](beyond_pretraining.ipynb). The networks that Combined was designed on are left out, since they would flatter it.
+# networks trained from scratch and on [two pretrained ones](beyond_pretraining.ipynb). The networks that
+# Combined was designed on are left out, since they would flatter it.
 #
 # Mean AUROC
 # : How often an in-distribution (ID) image outscores an out-of-distribution (OOD) one. Higher is better.
@@ -185,19 +186,32 @@ remark(
 # %%
 for kind in pretrained:
     show_summary(kind, kind)
-first = next(iter(pretrained))
-alarms = false_alarms[first][["combined", "vim"]]
-is_svhn = alarms.index.get_level_values("id") == "svhn"
-on_svhn, on_cifar = alarms[is_svhn].mean(), alarms[~is_svhn].mean()
-behind = regret[first].query("id == 'svhn'")["combined"].max()
+on_average = pd.DataFrame({kind: mean_auroc[kind] for kind in pretrained})
+
+
+def on_each(figures):
+    return listing(f"{figure} on {trained(kind)}" for kind, figure in figures.items())
+
+
+remark(
+    f"""
+    **On a pretrained network, try ViM second.** ViM has the highest mean AUROC on both networks, and leads
+    Combined by {on_each((on_average.loc["vim"] - on_average.loc["combined"]).map("{:.1f} points".format))}.
+    But at its worst ViM falls further behind the best detector, by {on_each(worst.loc["vim", [*pretrained]].map("{:.0f}".format))}.
+    """,
+    tested=len(pretrained) == 2
+    and (on_average.idxmax() == "vim").all()
+    and (worst.loc["vim"] > worst.loc["combined"]).all(),
+)
+on_svhn = pd.concat(false_alarms[kind] for kind in pretrained).query("id == 'svhn'").mean()
+behind = pd.concat(regret[kind] for kind in pretrained).query("id == 'svhn'")["combined"].max()
 remark(
     f"""
     **Combined fails where the pretrained network does not suit the images.** With SVHN's house numbers as
-    ID, Combined falls up to {behind:.0f} points behind, and its FNR@95 is {on_svhn["combined"]:.0f}% against ViM's
-    {on_svhn["vim"]:.0f}%. That is the source of ViM's better FNR@95 in the table: with the CIFAR sets as ID,
-    Combined has {on_cifar["combined"]:.0f}% and ViM {on_cifar["vim"]:.0f}%.
+    ID, Combined falls up to {behind:.0f} points behind. Over both networks, its FNR@95 there is
+    {on_svhn["combined"]:.0f}%, against ViM's {on_svhn["vim"]:.0f}%.
     """,
-    tested=on_svhn["vim"] < on_svhn["combined"] and on_cifar["vim"] > on_cifar["combined"] - 1,
+    tested=behind > 10 and on_svhn["vim"] < on_svhn["combined"] / 2,
 )
 
 # %% [markdown]

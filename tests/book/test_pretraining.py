@@ -2,6 +2,7 @@
 
 import shutil
 
+import pandas as pd
 import pytest
 
 import oodpaper as op
@@ -13,6 +14,21 @@ CPU = {"profile": "cpu", "source": "committed", "seeds": [1]}
 def answer_of(shown):
     (found,) = (record for record in shown["records"] if record["kind"] == "answer")
     return found
+
+
+def test_dinov2s_figures_are_those_of_its_committed_files(page, results):
+    runs = results("cpu") / "cpu" / "runs"
+    for folder in runs.glob("svhn-100pct-dinov2-*"):  # the full data is then not whole
+        shutil.rmtree(folder)
+    files = map(pd.read_csv, runs.glob("*-10pct-dinov2-*-seed1-*/folds.csv"))
+    auroc = pd.concat(own.pivot_table("auroc", "ood", "measured") for own in files)
+    combined, shown = auroc.pop("Combined()"), page("beyond_pretraining", **CPU)
+    steadiest = auroc.rsub(auroc.max(axis=1), axis=0).max().min()
+    assert auroc.shape == (13, 14) and "not run: full data" in answer_of(shown)["scale"]
+    expected = f"DINOv2 with low data, each of 14 detectors falls at least {steadiest:.1f} AUROC"
+    assert expected in " ".join(answer_of(shown)["text"].split())
+    papers = auroc.filter(regex=r"^(MSP|ODIN|Mahalanobis|POD)\(").max(axis=1)
+    assert f"{(papers - combined).max():.1f} points behind at worst" in shown["text"]
 
 
 @pytest.mark.parametrize("name", ["beyond_pretraining", "first_choice"])
