@@ -33,7 +33,11 @@ class Dinov2(Backbone):
 
     @property
     def name(self) -> str:
-        return f"dinov2-small-{self.side}px" + "-float32" * (not self.bfloat16)
+        return f"dinov2-small-{self.side}px"
+
+    @property
+    def key(self) -> str:
+        return self.name + "-float32" * (not self.bfloat16)
 
     @property
     def normalisation(self) -> dict[str, Any]:

@@ -158,6 +158,11 @@ class Backbone:
         return f"{self.model.removeprefix('timm/')}-{self.side}px"
 
     @property
+    def key(self) -> str:
+        """Equal for the backbones that share their stored features."""
+        return self.name
+
+    @property
     def normalisation(self) -> dict[str, Any]:
         return pretrained_normalisation(self.model)
 

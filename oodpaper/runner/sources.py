@@ -202,8 +202,8 @@ class FrozenBackbone(Source):
     def _chunks(self, dataset: str | None) -> dict[Path, np.ndarray]:
         """The images of each file of features. Low data needs only some of the files."""
         backbone, split = self.run.recipe.network, self.run.split(*self.run.split_name(dataset))
-        key = backbone.key if isinstance(backbone, Model) else backbone.name
-        name = f"{backbone.name}-{digest([key, FEATURES_VERSION])}"
+        assert isinstance(backbone, Backbone | Model)
+        name = f"{backbone.name}-{digest([backbone.key, FEATURES_VERSION])}"
         folder = self.run.runs_folder / "features" / name / split.fingerprint
         starts = np.unique(self._places(dataset) // CHUNK) * CHUNK
         return {folder / f"{start}.npz": split.images[start : start + CHUNK] for start in starts}

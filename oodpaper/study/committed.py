@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 
+from oodpaper.networks.dinov2 import Dinov2
 from oodpaper.runner import scores
 from oodpaper.runner.recipes import Recipe
 from oodpaper.runner.runs import RUN_FORMAT
@@ -84,6 +85,8 @@ class Committed(Results):
     def run_folder(self, recipe: Recipe) -> Path:
         """A network has one place in either precision, as bfloat16 is only used where it exists."""
         twin = replace(recipe, mixed_precision=not recipe.mixed_precision)
+        if isinstance(network := recipe.network, Dinov2):
+            twin = replace(recipe, network=replace(network, bfloat16=not network.bfloat16))
         own, other = (self.folder / "runs" / f"{r.name}-{r.key}" for r in (recipe, twin))
         return other if other.exists() and not own.exists() else own
 

@@ -10,7 +10,7 @@ from oodpaper.networks import dinov2
 from oodpaper.networks.dinov2 import Dinov2
 from oodpaper.networks.timm_models import Backbone
 from oodpaper.networks.transformers_models import load_transformers_model, transformers_record
-from oodpaper.study import PROFILES, beyond
+from oodpaper.study import PROFILES, Committed, beyond
 from tests.tiny_study import TINY, tiny_study
 
 pytest.importorskip("transformers")
@@ -49,7 +49,8 @@ def test_it_joins_only_the_books_own_backbone():
     cpu = PROFILES["cpu"]
     assert beyond.pretraining(cpu)["dinov2"].networks == cpu.networks_of(Dinov2())
     plain = beyond.pretraining(replace(cpu, mixed_precision=False))["dinov2"].networks[0]
-    assert not plain.network.bfloat16
+    assert not plain.network.bfloat16 and plain.network.key != Dinov2().key
+    assert Committed(cpu).record(replace(plain, fraction=0.1))["features"] == "bfloat16"
     assert "dinov2" not in beyond.pretraining(cpu, side=64)
     assert "dinov2" not in beyond.pretraining(replace(cpu, backbone=Backbone("resnet50")))
 
