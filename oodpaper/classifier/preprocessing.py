@@ -41,7 +41,8 @@ def check_preprocessing(model: Classifier, images: ImageSet) -> None:
     if right is None or right.mean() >= _GOOD_ENOUGH:
         return
     # A size that came from the training images holds for the others too.
-    gains, stated = [], ({} if "size" in model.recorded else {"size": model.form.size})
+    stated: dict[str, Any] = {} if "size" in model.recorded else {"size": model.form.size}
+    gains = []
     for change in _changes(model, few):
         with suppress(RuntimeError, AssertionError, ValueError):  # it takes no such images
             other = Classifier(model.net, **stated | model.stated | change)

@@ -126,7 +126,7 @@ def choose(result: Comparison, caught: Caught | None, saved: Collection[str] = (
 
 
 def _on_its_use(caught: Caught, best: str, promise: Calibration) -> list[str]:
-    sets, (share, low, _) = caught.by_set.loc[best], caught.overall.loc[best]
+    sets, (share, low, _) = caught.by_set.T[best], caught.overall.loc[best].to_numpy()
     if share >= _OF_USE:
         weakest = f"Of {sets.idxmin()} it catches only {sets.min():.1%}."
         unsure = "With so few images, flagging at random might do as well."
@@ -202,7 +202,7 @@ def _redrawn_thresholds(pool: np.ndarray, promise: Calibration) -> Iterator[np.n
 
 def _reweighed(is_flagged: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each detector also gets half a caught and half a missed image, as in Jeffreys's interval."""
-    weights = rng.exponential(size=is_flagged.shape[1])
+    weights = rng.exponential(size=is_flagged.shape[1:])
     caught, missed = rng.gamma(0.5, size=(2, len(is_flagged)))
     return (is_flagged @ weights + caught) / (weights.sum() + caught + missed)
 

@@ -21,7 +21,7 @@ class Step(Enum):
 
 def has_no_head(last_to_first: Iterable[Step]) -> bool:
     """False in any doubt: a 1 x 1 convolution, a ReLU and pooling make SqueezeNet's logits."""
-    later = set()
+    later: set[Step] = set()
     for step in last_to_first:
         if step is Step.BODY:
             return Step.POOLING in later
