@@ -73,7 +73,9 @@ def test_run_first_checks_that_it_can_lock_its_folder(tmp_path, monkeypatch, cap
     ],
 )
 def test_make_hands_on_the_device_and_the_workers(settings, expected):
-    installed = [f"--old-file=install-{extra}" for extra in ("book", "timm", "slurm")]
+    installed = [
+        f"--old-file=install-{extra}" for extra in ("book", "timm", "transformers", "slurm")
+    ]
     echo = "python=echo $$OODPAPER_DEVICE $$OODPAPER_WORKERS"
     command = ["make", "--silent", *installed, "all", echo, *settings]
     ours = {"PATH": os.environ["PATH"], "OODPAPER_DEVICE": "cpu"}

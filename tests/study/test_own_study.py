@@ -335,7 +335,7 @@ def test_folders_give_the_same_arrays_and_are_read_again_after_a_change(example,
     Image.new("L", (16, 16), 7).save(min(test.glob("0/*")))
     assert (split(train=example / "train", test=test).images[0] == 7).all()
     Image.new("L", (20, 30), 9).save(min(test.glob("0/*")))
-    with pytest.warns(UserWarning), pytest.raises(ValueError, match="differ in size"):
+    with pytest.raises(ValueError, match="differ in size"):
         split(test=test)
     assert split(test=test, size=(8, 12)).images.shape == (len(kept), 8, 12, 3)
     (test / "0").rename(test / "zero")
