@@ -125,12 +125,15 @@ answer(
     """,
     extent,
 )
+figure = figures.regret_strips(regret)
+figure.axes[0].xaxis.set_major_formatter(lambda x, _: "" if x in (10, 40) else f"{x:g}")
 show_figure(
-    figures.regret_strips(regret),
+    figure,
     "How far each detector trails the best, with and without pretraining",
     f"""
     Each dot is a *case*: one pair of datasets, on the full data or on low data. Its *regret* is the
-    distance to the best detector of that case. The number is the worst regret. Ours: {extent}.
+    distance to the best detector of that case. The number is the worst regret. A line is empty where
+    the detector cannot run on that network. Ours: {extent}.
     """,
     csv=every_row,
 )
