@@ -62,6 +62,11 @@ check_parameters(globals())
 #   say nothing of another backbone.
 # - **Pretraining is not the only difference** from the network trained from scratch. The
 #   architecture and the size of the images differ too.
+#
+# DINOv2 multiplies in bfloat16 on the devices that have it, as it did for the committed rows. Against
+# float32, that moved an AUROC by 0.15 points on average, and by 1.1 at most. We measured this once, over
+# every detector and pair, with 300 images of each test set and 2% of the training images
+# (`python -m tests.benchmarks.precision`).
 
 # %% tags=["experiment"]
 # A profile without a backbone reads the committed rows, unless you describe one.

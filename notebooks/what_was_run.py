@@ -274,6 +274,7 @@ show_table(
 # | KNN's neighbours | *Hindsight.* We limit them to half of a class, having seen KNN's AUROC collapse on 50 images a class. The limit helps KNN on a tenth of CIFAR-100. *Bears on:* KNN in the second part. |
 # | Combined's four parts | *Hindsight.* We kept the best of many averages and minima of scores, by the worst regret on OOD test images. That search saw CIFAR-10 with seed 0 only. Its code is not kept, so we quote no figure from it. *Bears on:* Combined on CIFAR-10 with seed 0, which is left out of its trial. |
 # | The heads on pretrained features | *Hindsight.* They start from zero, since a random start stays in the logits. We made that correction after seeing held-out results, and left Combined as it was. *Bears on:* pretrained features. |
+# | DINOv2 | *Hindsight.* We saw its OOD results in a pilot on 400 images a set. Its image size and its head's recipe are ResNet-18's, and Combined was left as it was. *Bears on:* DINOv2. |
 # | Scatter at equal accuracy | *Hindsight.* We chose this measure having seen the sweeps of seed 0, and all of Figure 6. *Bears on:* [When does the order flip?](beyond_flips.ipynb#among-networks-of-equal-accuracy) |
 # | The best fixed detector, and the best statistic | *Hindsight.* Each is picked on the results that it is then reported on, which flatters it. *Bears on:* the standards that choosing and predicting are held to. |
 #
