@@ -191,7 +191,7 @@ class FrozenBackbone(Source):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=wait):
                     if not is_whole(path):
-                        write_arrays(path, _passed(self.run.recipe.network, images, device))
+                        write_arrays(path, _passed(self._backbone, images, device))
                         yield len(images)
 
     def outputs(self, dataset: str | None) -> Outputs:
@@ -199,10 +199,14 @@ class FrozenBackbone(Source):
         head = Head(weights["head.weight"].double(), weights["head.bias"].double())
         return Outputs(features, features @ head.weight.T + head.bias, head=head)
 
+    @property
+    def _backbone(self) -> Backbone | Model:
+        assert isinstance(self.run.recipe.network, Backbone | Model)
+        return self.run.recipe.network
+
     def _chunks(self, dataset: str | None) -> dict[Path, np.ndarray]:
         """The images of each file of features. Low data needs only some of the files."""
-        backbone, split = self.run.recipe.network, self.run.split(*self.run.split_name(dataset))
-        assert isinstance(backbone, Backbone | Model)
+        backbone, split = self._backbone, self.run.split(*self.run.split_name(dataset))
         name = f"{backbone.name}-{digest([backbone.key, FEATURES_VERSION])}"
         folder = self.run.runs_folder / "features" / name / split.fingerprint
         starts = np.unique(self._places(dataset) // CHUNK) * CHUNK
