@@ -2,7 +2,7 @@
 
 import textwrap
 import timeit
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -193,9 +193,13 @@ class Comparison:
         """
         model, rows = next(iter(self.detectors.values())).model, []
         batch = next(open_input(model, images, "images").batches(_TIMED_IMAGES))
+        outputs, network = batch, 0.0
+        if model and not isinstance(batch, Outputs):  # the network is timed once for all
+            outputs, network = model.outputs(batch), _seconds(partial(model.outputs, batch))
         for name, detector in self.detectors.items():
-            run = partial(Scorer(model, [detector]).score, batch)
-            seconds, size = min(timeit.repeat(run, number=1, repeat=2)), np.nan
+            shares_pass = detector.is_built_in and not (detector.epsilon or detector.layer_names)
+            run = partial(Scorer(model, [detector]).score, outputs if shares_pass else batch)
+            seconds, size = _seconds(run) + network * shares_pass, np.nan
             with suppress(TypeError):
                 size = saved_size(detector)
             rows.append((name, 1000 * seconds / len(batch), size))  # type: ignore[arg-type]
@@ -219,6 +223,10 @@ class Comparison:
     def _scores(self, ood: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
         inside, outside = self.scores_against(ood)
         return list(inside.values()), list(outside.values())
+
+
+def _seconds(run: Callable[[], Any]) -> float:
+    return min(timeit.repeat(run, number=1, repeat=2))
 
 
 def _id_side(id_scores: np.ndarray, ood: str, is_right: np.ndarray | None) -> np.ndarray:
