@@ -1,7 +1,6 @@
 """The folders and detectors of `oodpaper compare`, checked before the long passes."""
 
 import argparse
-import hashlib
 import os
 import re
 import warnings
@@ -23,6 +22,7 @@ from oodpaper.report.spreadsheets import printable
 from oodpaper.scoring.fitting import fit_to_images
 from oodpaper.scoring.scorer import Scorer
 from oodpaper.scoring.seen import Seen, check_unseen
+from oodpaper.system.storage import file_hash
 
 _TRIAL_IMAGES, _TRIAL_PAIRS = 100, 8
 _FEWEST_TO_CHOOSE = 10
@@ -60,8 +60,8 @@ class Folders:
             [model.open(p, f"--validation {printable(p)}") for p in options.validation or []],
         )
         folders._check_apart()
-        for images in filter(None, [folders.test, folders.held_out, *folders.validation[:1]]):
-            if folders.train:
+        if folders.train:
+            for images in filter(None, [folders.test, folders.held_out, *folders.validation[:1]]):
                 _check_no_copies(folders.train, images)
         return folders
 
@@ -95,7 +95,7 @@ class Folders:
         """
         assert self.held_out
         choosers = [*self.validation[:1], *[self.test] * is_choosing]
-        digests = {file: _digest(file) for s in [self.held_out, *choosers] for file in s.files}
+        digests = {f: file_hash(Path(f)) for s in [self.held_out, *choosers] for f in s.files}
         own = {digests[file] for file in self.held_out.files}
         shared = sorted(own & {digests[file] for s in choosers for file in s.files})  # shuffled so
         own -= set(shared[max(needed - len(own) + len(shared), len(shared) // 2) :])
@@ -116,14 +116,10 @@ def _check_no_copies(train: ImageSet, held_out: ImageSet) -> None:
     sizes = {Path(file).stat().st_size for file in held_out.files}
     alike = [file for file in train.files if Path(file).stat().st_size in sizes]
     ours, theirs = (
-        torch.tensor([int.from_bytes(_digest(file)[:7]) for file in files], dtype=torch.long)
+        torch.tensor([int(file_hash(Path(f))[:14], 16) for f in files], dtype=torch.long)
         for files in (alike, held_out.files)
     )
     check_unseen({"training": Seen(ours)}, theirs, held_out.name)
-
-
-def _digest(file: str) -> bytes:
-    return hashlib.sha256(Path(file).read_bytes()).digest()
 
 
 def choose_detectors(
