@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from numbers import Number
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from oodpaper.classifier.basis import check_same_basis
+from oodpaper.classifier.basis import Basis, check_same_basis
 from oodpaper.classifier.outputs import Outputs, checksums
 from oodpaper.classifier.preprocessing import check_preprocessing
 from oodpaper.classifier.wrapper import Classifier
@@ -67,6 +68,9 @@ def compare(
     if train is not None and (model or isinstance(train, Outputs)):
         train = open_input(model, train, "train")
     _check_early(model, members, train, sets)
+    if any(len(grid) > 1 for grid in grids.values()):
+        measured = [sets[name] for name in given]
+        _check_samples_differ("validation", tuned_on, measured)
 
     model = fit_to_images(members, model, train)
     for images in sets.values():
@@ -128,12 +132,25 @@ def _check_early(
     if not isinstance(train, ImageSet):
         return
     if (names := train.class_names()) and any(d.needs_training_data for d in detectors):
-        FittedTo(learnt=list(names.values())).check_classes(test, "test")
-    if isinstance(test, ImageSet):
-        ours, theirs = (
-            torch.cat(list(map(checksums, s.sample(_EARLY).batches(1)))) for s in (train, test)
-        )
-        check_unseen({"training": Seen(ours)}, theirs, "test")
+        at_best = Basis({"logits": len(names)})  # the fit will show whether it has more classes
+        FittedTo(at_best, learnt=list(names.values())).check_classes(test, "test")
+    _check_samples_differ("training", [train], [test])
+
+
+def _check_samples_differ(
+    role: str, used: Sequence[ImageSet | Outputs], measured: Sequence[ImageSet | Outputs]
+) -> None:
+    """A set that is given twice shows in a few of its images. A part shows only in its pass."""
+    seen, found = (
+        {
+            images.name: torch.cat(list(map(checksums, images.sample(_EARLY).batches(1))))
+            for images in sets
+            if isinstance(images, ImageSet)
+        }
+        for sets in (used, measured)
+    )
+    for ours, (name, theirs) in product(seen.values(), found.items()):
+        check_unseen({role: Seen(ours)}, theirs, name)
 
 
 def _grids(

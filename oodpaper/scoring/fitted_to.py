@@ -37,4 +37,4 @@ class FittedTo:
         """Labels that are numbers may count from 0 in one set and from 1 in another."""
         learnt = self.learnt or []
         classes = len(labelled) if self.head else self.basis.widths.get("logits")
-        return len(learnt) == classes and all(map(str.isdecimal, learnt))
+        return len(labelled) <= len(learnt) == classes and all(map(str.isdecimal, learnt))

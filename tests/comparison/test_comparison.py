@@ -173,6 +173,18 @@ def test_tuning_on_a_part_of_the_test_images_is_refused():
         op.compare(tiny_model(), grid, test=test, ood={"x": ood}, validation=validation)
 
 
+@pytest.mark.parametrize("side, name", [(0, "test"), (1, r"ood\['x'\]")])
+def test_tuning_on_a_whole_test_set_is_refused_before_any_pass(side, name):
+    model, passes = tiny_model(), []
+    model.net.register_forward_pre_hook(lambda _, given: passes.append(len(given[0])))
+    test, ood, grid = noise_images(99), noise_images(99, 1), {"odin": [op.ODIN(1), op.ODIN(10)]}
+    validation = [noise_images(5, 2), noise_images(5, 3)]
+    validation[side] = (test, ood)[side].copy()
+    with pytest.raises(ValueError, match=f"from {name} are also validation"):
+        op.compare(model, grid, test=test, ood={"x": ood}, validation=validation)
+    assert sum(passes) < 10
+
+
 def test_the_stand_ins_are_what_their_names_say():
     model, images = tiny_model(batch_size=7), labelled_images(40, side=8)[0]
     labels = np.arange(40) % 3

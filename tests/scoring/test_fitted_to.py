@@ -235,6 +235,26 @@ def test_id_images_of_classes_that_the_training_images_lack_are_refused(form):
     op.compare(model, {"": op.MSP()}, **sets)  # which learns nothing from them
 
 
+@pytest.mark.parametrize("first_train, first_test", [(0, 1), (1, 0)])
+def test_labels_may_count_from_0_in_one_set_and_from_1_in_another(first_train, first_test):
+    model, ood = op.Classifier(digits_net(), channels=1), {"": 1 - DIGITS[:9]}
+
+    def aurocs(first_train, first_test):
+        train = DIGITS[:900], DIGIT[:900] + first_train
+        test = DIGITS[900:], DIGIT[900:] + first_test
+        return op.compare(model, {"": op.KNN()}, train=train, test=test, ood=ood).table["auroc"]
+
+    assert aurocs(first_train, first_test).equals(aurocs(0, 0))
+
+
+def test_one_class_more_than_the_network_has_is_no_other_numbering():
+    test = HELD_OUT, np.arange(len(HELD_OUT)) % 4
+    with pytest.raises(ValueError, match="has 4 classes, and the training images 3, without 3"):
+        op.KNN().fit(tiny_model(), TRAIN).calibrate(test)
+    with pytest.raises(ValueError, match="has 4 classes, and the training images 3, without 3"):
+        op.compare(tiny_model(), {"": op.KNN()}, train=TRAIN, test=test, ood={"": OTHERS})
+
+
 @pytest.mark.parametrize(
     "build",
     [
