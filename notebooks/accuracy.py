@@ -88,8 +88,10 @@ def at_worst(gap):
 def in_words(name):
     gap, network = gaps[name], literal(network_name(measured[name]["network"].iloc[0]))
     dataset, regime = gap.idxmin()
+    if gap.index.unique("regime").size == 1:
+        network += f", which we ran only with {regime} data"
     return f"""On {network}, POD loses less than a point in
-    {share((gap > -claims.NEGLIGIBLE).sum(), len(gap), "case")} that we ran. At worst it is
+    {share((gap > -claims.NEGLIGIBLE).sum(), len(gap), "case")}. At worst it is
     {at_worst(gap)}, on {dataset_name(dataset)} with {regime} data."""
 
 

@@ -63,8 +63,9 @@ check_number("goal", goal)
 show_source(Combined.fit_outputs, Combined.score_outputs)
 
 # %% [markdown]
-# We did use OOD test images to choose those four parts, on the `cpu` networks for CIFAR-10 with
-# seed 0 ([how](what_was_run.ipynb#departures-and-hindsight)). We call these the *design* networks.
+# We did use OOD test images to choose those four parts, on one CIFAR-10 training (seed 0) each of the
+# quarter-width ResNet-10 and the pretrained ResNet-18 ([how](what_was_run.ipynb#departures-and-hindsight)).
+# We call these the *design* networks.
 # Combined was then frozen, and we measure it on the other networks, which we call *held out*.
 #
 # A *case* is one pair of datasets, on the full data or on low data. In this chapter, a detector's
@@ -121,7 +122,7 @@ if found := groups.get("pretrained"):
     kinds["pretrained"] = (
         found["pretrained"],
         "Our pretrained network",
-        "a pretrained network",
+        described(found["pretrained"]),
     )
 fresh = {name: kind for name, kind in kinds.items() if not kind[0].query(parts["Held out"]).empty}
 kinds, judged_on = fresh or kinds, "Held out" if fresh else "Design"
@@ -140,24 +141,26 @@ if not fresh:
 behind = [
     f"{points:z.1f} points on {network}" for network, points in at_worst.loc["combined"].items()
 ]
-beaten_on = (at_worst.idxmin() != "combined").sum()
+beaten_on = at_worst.idxmin().loc[lambda steadiest: steadiest != "combined"]
 if worst.idxmin() != "combined":
     rivals = f"{named(worst.idxmin())} alone is safer, at {worst.min():z.1f} points."
-elif beaten_on:
-    rivals = f"A single detector does better on {beaten_on} of these networks, but falls further behind on another."
+elif len(beaten_on):
+    rival = worst[beaten_on].idxmin()
+    rivals = f"""{named(rival)} alone does better on {listing(beaten_on.index[beaten_on == rival])},
+    but trails by {worst[rival]:.1f} on {at_worst.loc[rival].idxmax()}."""
 else:
     rivals = "No single detector is safer."
 answer(
     f"""
-    {"Yes" if worst["combined"] <= goal else "Not entirely"}. We averaged four detectors, hoping never to fall more than {goal:g} AUROC points behind the best of
-    the paper's detectors on any pair of datasets. The average {"meets" if worst["combined"] <= goal else "misses"} that goal:
+    {"Yes" if worst["combined"] <= goal else "Not entirely"}. We averaged MSP, ODIN, NNGuide and KNN, hoping never to fall more than {goal:g} AUROC points behind the best of
+    the paper's four detectors on any pair of datasets. The average {"meets" if worst["combined"] <= goal else "misses"} that goal:
     its worst shortfall is {listing(behind)}.
     {rivals}
     """,
     f"the {extent}",
 )
 panels = {fill(kinds[name][1], 17): regret for name, regret in regrets.items()}
-figure = figures.regret_strips(panels, goal=goal)
+figure = figures.regret_strips(panels, "the paper's best", goal)
 figure.axes[0].xaxis.set_major_formatter(
     lambda x, _: "" if x in (10, 40) else f"{x:g}".replace("-", "−")
 )

@@ -124,11 +124,12 @@ regret = regrets[ours.label]
 worst = regret.max()
 
 # %% tags=["answer"]
-steadiest, panels = [], []
+steadiest, panels, titles = [], [], {label: label for label in sources}
 for label, own in sources.items():
     network = literal(listing(map(network_name, own["network"].unique())))
     if own["regime"].nunique() == 1:
         network += f" with {regime_name(own['regime'].iloc[0]).lower()}"
+        titles[label] += f", {own['regime'].iloc[0]} data"
     panels.append(f"{network}, from {counted(own['seed'].nunique(), 'seed')}")
     at_worst = regrets[label].max()
     steadiest.append((network, named(at_worst.idxmin()), at_worst.min()))
@@ -136,7 +137,7 @@ for label, own in sources.items():
 is_settled = min(points for *_, points in steadiest) <= 1
 answer(
     f"""
-    {"On one network at least." if is_settled else "No."} Of {len(worst)} detectors, the paper's four and later ones,
+    {"On one network at least." if is_settled else "Not in our runs."} Of {len(worst)} detectors, the paper's four and later ones,
     {"one" if is_settled else "none"} stays within an AUROC point of the best on every pair of datasets.
     On {network}, {name} comes closest: on its worst pair it is {behind:.1f} points behind.
     {" ".join("On {}, {} comes closest, at {:.1f} points.".format(*other) for other in others)}
@@ -144,7 +145,7 @@ answer(
     ours,
 )
 show_figure(
-    figures.regret_strips({fill(label, 17): own for label, own in regrets.items()}),
+    figures.regret_strips({fill(titles[label], 17): own for label, own in regrets.items()}),
     "How far each detector trails the best",
     f"""
     Each dot is a *case*: one pair of datasets, on the full data or on low data. Its *regret* is the

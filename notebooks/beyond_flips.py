@@ -130,28 +130,33 @@ distance_leads = (mean_gap > 0).groupby("ood").mean()  # the share of the points
 
 # %% tags=["answer"]
 outcomes = {
-    "the order of the two kinds flips": distance_leads.between(0, 1, "neither"),
-    "confidence always leads": distance_leads == 0,
-    "distance always leads": distance_leads == 1,
+    "the lead changes hands": distance_leads.between(0, 1, "neither"),
+    "confidence leads throughout": distance_leads == 0,
+    "distance leads throughout": distance_leads == 1,
 }
 found = "; ".join(
     f"in flagging {literal(listing(map(dataset_name, holds.index[holds]), 'or'))}, {outcome}"
     for outcome, holds in outcomes.items()
     if holds.any()
 )
-ood, title, value = mean_gap.idxmax()
-where = {
-    titles["fraction"]: f"on {100 * value:g}% of the training images",
-    titles["epochs"]: f"after {counted(int(value), 'epoch')}",
-    titles["width"]: f"at a width of {value:g} channels",
-    titles["length"]: f"on a second network after {counted(int(value), 'epoch')}",
-}[title]
+phrases = {
+    titles["fraction"]: "with {} of the training images",
+    titles["epochs"]: "after {} epochs",
+    titles["width"]: "at a width of {} channels",
+    titles["length"]: f"on {literal(network_name(figure_6['network'].iloc[0]))} after {{}} epochs",
+}
+ood = mean_gap.idxmax()[0]
+leads = mean_gap[ood].loc[lambda gap: gap > 0].reset_index().groupby("axis")["value"].agg(list)
+places = []
+for title, values in leads.reindex(swept).dropna().items():
+    amounts = [f"{100 * v:g}%" if title == titles["fraction"] else f"{v:g}" for v in values]
+    places.append(phrases[title].format(listing(amounts, "or")))
+where = f"On {dataset_name(ood)}, distance leads {listing(places)}." if places else ""
 answer(
     f"""
     Detectors either read a network's *confidence* or measure a *distance*. We compared the two kinds on
-    {dataset_name(rows["id"][0])} classifiers, while changing the amount of data, the length of training and the network.
-    {found[0].upper()}{found[1:]}. Distance fares best {where}, where it is
-    {abs(mean_gap.max()):.0f} AUROC points {"ahead" if mean_gap.max() > 0 else "behind"} on {dataset_name(ood)}.
+    {dataset_name(rows["id"][0])} classifiers, starting from {network}, while changing the amount of data, the length of training and the network.
+    {found[0].upper()}{found[1:]}. {where}
     """,
     ours,
 )

@@ -43,8 +43,8 @@ check_parameters(globals())
 # Perhaps one detector is enough on such features. We try two backbones.
 #
 # ResNet-18
-# : A convolutional network, trained with labels on ImageNet {cite:p}`wightman2021`. Its features are
-#   the average of its last map.
+# : A convolutional network, trained with labels on ImageNet {cite:p}`wightman2021`: timm's
+#   `resnet18.a1_in1k`. Its features are the average of its last map.
 #
 # DINOv2
 # : The small DINOv2, a transformer trained without labels on 142 million images {cite:p}`oquab2023`.
@@ -101,8 +101,8 @@ best = pd.DataFrame({name: standings.means(own).max(axis=1) for name, own in row
 
 # %% tags=["answer"]
 network = literal(listing(map(network_name, scratch.rows["network"].unique())))
-extent = listing(f"{literal(name)} ({each.extent})" for name, each in backbones.items())
-extent += f", against training from scratch ({scratch.extent})"
+extent = "; ".join(each.extent for each in backbones.values())
+extent += f"; from scratch, {scratch.extent}"
 if "dinov2" in planned and not dinov2:
     extent += "; DINOv2 is not run"
 every_row = pd.concat(rows.values()).filter(regex="^(?!fold_)")
@@ -124,11 +124,11 @@ means = listing(f"{best[name].mean():.0f} on {literal(name)}" for name in backbo
 answer(
     f"""
     {"One detector is enough" if is_settled else "No, the choice of detector still matters"} on a
-    frozen, pretrained network. {" ".join(behind)} On {network} trained from scratch, that figure is
-    {worst["From scratch"].min():.1f}. The AUROC of each pair's best detector{only(best)} averages
+    frozen, pretrained network. {" ".join(behind)} On {network} trained from scratch, the safest
+    detector trails by at most {worst["From scratch"].min():.1f}. The AUROC of each pair's best detector{only(best)} averages
     {best["From scratch"].mean():.0f} from scratch, against {means}.
     """,
-    extent,
+    f"the {extent}",
 )
 figure = figures.regret_strips(regret)
 figure.axes[0].xaxis.set_major_formatter(lambda x, _: "" if x in (10, 40) else f"{x:g}")
@@ -217,7 +217,7 @@ remark(
 # ## A fresh test of Combined
 #
 # [Combined](beyond_choice.ipynb#avoiding-the-choice) is our average of four detectors. We designed it
-# partly on the ResNet-18, and froze it before DINOv2 was tried. Its goal was never to fall more than
+# partly on the ResNet-18's CIFAR-10 head of seed 0, and froze it before DINOv2 was tried. Its goal was never to fall more than
 # 5 AUROC points behind the best of the paper's four detectors.
 
 # %%

@@ -95,30 +95,40 @@ if points.iloc[-1] >= points.iloc[0]:
 elif same.iloc[-1] > same.iloc[0]:
     opening = "a larger network brings our AUROCs and our winners closer to the paper's."
 else:
-    opening = "a larger network brings our AUROCs closer to the paper's, but not our winners."
+    opening = (
+        "a larger network scores closer to the paper's, but picks the paper's winner no more often."
+    )
 first, last = (f"o{literal(climbed[end][1:])}" for end in (0, -1))
+commonest = best.loc[away.index, PUBLISHED].value_counts()
+lacking = listing(sorted({*rows["regime"]} - {*rows.query("rung == @climbed[-1]")["regime"]}))
 answer(
     f"""
     Our results differ from the paper's, perhaps because most of our networks are smaller.
     {f"On {when}, {opening} A" if len(climbed) > 1 else f"On {when}, a"} detector's AUROC differs from the published one by {points.iloc[0]:.1f} points on average
     with {first}{f", and by {points.iloc[-1]:.1f} with {last}" * (first != last)}. The best detector is the paper's on
     {same.iloc[0]} of the {counted(len(away), "pair")} of datasets{f" with the smallest network, and on {same.iloc[-1]} with the largest" * (first != last)}.
+    {f"We have not run {last} on the {lacking} data." * bool(lacking)}
     """,
     f"the {listing(f'`{name}`' for name in names)} profile{'s' * (len(names) > 1)}"
     + ", with your own runs" * bool(ask.own and ask.own.profile.name in names),
 )
 figure, axes = style.subplots(1, 2, height=1 + 0.4 * len(climbed), sharey=True)
 for axis, values, form in zip(axes, (points, same), ("%.1f", "%d"), strict=True):
-    axis.bar_label(axis.barh(climbed, values, 0.6, color=style.GREY), fmt=form, padding=3)
+    bars = axis.barh(climbed, values, 0.6, color=style.GREY)
+    axis.bar_label(bars, fmt=form, label_type="center", color=style.ink_on(style.GREY))
     axis.grid(False)
-axes[0].set(title="Difference in AUROC", xlabel="Points (fewer is closer)", xmargin=0.15)
+axes[0].set(title="Difference in AUROC", xlabel="Points (fewer is closer)")
 axes[1].set(title="Same winner", xlabel=f"Pairs, of {len(away)}", xlim=(0, len(away)))
+axes[1].axvline(commonest.iloc[0], color=style.INK, linewidth=1, linestyle="--", zorder=0)
 axes[0].invert_yaxis()
 axes[0].locator_params("x", nbins=3)
 show_figure(
     figure,
     "Our networks against the published results",
-    f"On {when}, for the paper's four untuned detectors. Differences count in either direction.",
+    f"""
+    On {when}, for the paper's four untuned detectors. Differences count in either direction. The dashed
+    line is what always naming {named(commonest.index[0])} as the winner would get.
+    """,
     csv=four[four["rung"].isin([*climbed, PUBLISHED])].merge(away.index.to_frame(index=False)),
 )
 
@@ -254,14 +264,6 @@ remark(
     """,
     tested=ours_won < theirs_won,
 )
-odin_wins = (best.loc[away.index, PUBLISHED] == "odin").sum()
-remark(
-    f"""
-    On {when}, matching the published winner is easy: always naming ODIN would be right on {odin_wins} of the
-    {len(away)} pairs.
-    """,
-    tested=odin_wins > len(away) / 2,
-)
 
 # %% [markdown]
 # ## How large is each claimed effect?
@@ -289,8 +291,8 @@ show_table(
 # %% [markdown]
 # ## The later detectors, and a fresh test of ours
 #
-# We designed [Combined](beyond_choice.ipynb#avoiding-the-choice) on the quarter-width ResNet-10, so every other
-# rung is new to it. A detector's *regret* is the AUROC points by which it trails the best of the paper's four.
+# We designed [Combined](beyond_choice.ipynb#avoiding-the-choice) on one CIFAR-10 training each of the quarter-width
+# ResNet-10 and a pretrained ResNet-18, so every other rung is new to it. A detector's *regret* is the AUROC points by which it trails the best of the paper's four.
 
 # %% tags=["show-input"]
 cases = later.pivot_table("auroc", ["rung", *pair], "method", sort=False)
@@ -301,8 +303,8 @@ fresh = worst.drop(columns=small, errors="ignore").max(axis=1).sort_values()
 # %%
 show_table(
     tables.readable(worst.loc[fresh.index].rename_axis("method")),
-    "Worst regret on each rung",
-    "Over the rung's pairs, from means over its seeds. A single training can do worse.",
+    "Worst regret against the paper's four, on each rung",
+    "Over the rung's pairs, from means over all of its seeds. A single training can do worse.",
     csv=later,
 )
 on_large = worst.reindex(columns=[large])[large].sort_values()

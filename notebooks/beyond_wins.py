@@ -112,14 +112,14 @@ else:
     second_test = (
         f"{where if len(regimes) == 1 else 'Retraining is the harder test: '}"
         f"{share(decided['seeds'], len(repeated), 'win')} ({decided['seeds'] / len(repeated):.0%}) "
-        "can be shown to outlast training the network again."
+        "can be shown to hold if the network is trained again."
     )
 networks = listing(f"o{literal(label[1:])}" for label in compared["source"].unique())
 answer(
     f"""
     The paper counts a win whenever one detector beats another on a pair of datasets, however narrowly.
     On {networks}, {share(decided["images"], len(compared), "win")}
-    ({decided["images"] / len(compared):.0%}) are wide enough to outlast new test images. {second_test}
+    ({decided["images"] / len(compared):.0%}) are wide enough to hold on new test images. {second_test}
     """,
     ours if extent(untuned) == f"the {ours.extent}" else extent(untuned),
 )

@@ -4,7 +4,7 @@
 # ---
 
 # %% [markdown]
-# # Fine-tuning on pairs: POD+FT
+# # Fine-tuning on pairs of images: POD+FT
 
 # %% tags=["parameters"]
 profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else what is stored

@@ -50,8 +50,9 @@ check_parameters(globals())
 # ## How we compare the detectors
 #
 # We take three [measures](problem.ipynb#two-metrics) over all the pairs of datasets that we ran, on
-# networks trained from scratch and on [two pretrained ones](beyond_pretraining.ipynb). The networks that
-# Combined was designed on are left out, since they would flatter it.
+# networks trained from scratch and on [two pretrained ones](beyond_pretraining.ipynb). Combined was
+# designed on one CIFAR-10 training each of the quarter-width ResNet-10 and the pretrained ResNet-18. Those
+# trainings are left out, since they would flatter it.
 #
 # Mean AUROC
 # : How often an in-distribution (ID) image outscores an out-of-distribution (OOD) one. Higher is better.
@@ -104,7 +105,14 @@ worst = worst.loc[worst.max(axis=1).sort_values().index]
 
 # %% tags=["answer"]
 safest = worst.index[0]
-advice = "`op.Combined`, our average of four detectors" if safest == "combined" else named(safest)
+advice = named(safest)
+if safest == "combined":
+    advice = "`op.Combined`, our average of MSP, ODIN, NNGuide and KNN"
+on_average = pd.DataFrame(mean_auroc)
+ahead = on_average.max() - on_average.loc[safest]
+kind = ahead.idxmax()
+rival = f"""On average {named(on_average[kind].idxmax())} does better, by {ahead[kind]:.1f} points on
+    {literal(kind) if kind in pretrained else "networks trained from scratch"}."""
 
 
 def trained(kind):
@@ -117,10 +125,10 @@ on_pretrained = listing(f"by {worst[kind][safest]:.0f} on {trained(kind)}" for k
 answer(
     f"""
     If you have no out-of-distribution images to test on, start with {advice}: of the
-    {len(worst)} detectors that we compared, it has the mildest worst case. At its worst it trails the
-    best detector by {worst["From scratch"][safest]:.0f} AUROC points on
+    {len(worst)} detectors that run on all our networks, it has the mildest worst case. At its worst it
+    trails the best of all by {worst["From scratch"][safest]:.0f} AUROC points on
     {"shallow" if deeper.empty else "deep"} networks trained from scratch. On pretrained
-    networks it trails {on_pretrained}. Test it on such images as soon as you have some.
+    networks it trails {on_pretrained}. {rival if ahead[kind] > 0 else ""}
     """,
     f"{counted(kinds['From scratch']['network'].nunique(), 'architecture')} trained from scratch, "
     f"and {counted(len(pretrained), 'frozen pretrained network')}",
@@ -186,7 +194,7 @@ remark(
 # %%
 for kind in pretrained:
     show_summary(kind, kind)
-on_average = pd.DataFrame({kind: mean_auroc[kind] for kind in pretrained})
+on_average = on_average[[*pretrained]]
 
 
 def on_each(figures):
@@ -229,7 +237,7 @@ on_shallow = regrets(shallow).max() if len(shallow) else worst["From scratch"]
 remark(
     f"""
     **The safest choice depends on the network.** On our shallow quarter-width ResNet-10, which the tables leave
-    out, Combined trails by up to {on_shallow["combined"]:.0f} points, and
+    out, Combined trails the best of all by up to {on_shallow["combined"]:.0f} points in a single training, and
     {counted((on_shallow < on_shallow["combined"]).sum(), "detector")} have a milder worst case.
     """,
     tested=(on_shallow < on_shallow["combined"]).sum() > 1,

@@ -79,6 +79,8 @@ def ranges(table):
 gaps, printed_gaps = ranges(auroc), ranges(printed_auroc)
 favourite = firsts.index[0]  # it has the most first places
 shortfall = (auroc.max(axis=1) - auroc[favourite]).max()
+retrained = ours.rows.groupby(["id", "ood", "method"])["auroc"]
+swing = (retrained.max() - retrained.min()).max()
 
 # %% tags=["answer"]
 places = [f"{named(favourite)} on {counted(firsts[favourite], 'pair')}"]
@@ -91,7 +93,8 @@ judge(
     ours=f"""We tested four detectors on {counted(len(auroc), "pair")} of datasets, where a pair is
     one set of images to train on and another to flag as unfamiliar. The winner was
     {listing(places)}. At its worst, {named(favourite)} fell {shortfall:.1f} points behind the winner,
-    on a scale where guessing scores 50 and a perfect detector 100.""",
+    on a scale where guessing scores 50 and a perfect detector 100."""
+    + f" Merely training the network again moved a score by up to {swing:.1f}." * (ours.seeds > 1),
     box="answer",
 )
 sources = {PUBLISHED: printed_full, ours.label: ours.rows}

@@ -42,8 +42,7 @@ check_parameters(globals())
 # %% [markdown]
 # Tables 8 and 9, of the paper's Appendix H, hold the figures behind every win count: seven methods on
 # each pair, in both regimes. A *tuned* method has had its settings chosen on the very OOD test images
-# that it is scored on. Each method is shown over all the seeds that it has, so POD+FT, which needs
-# networks of its own, is asked for separately.
+# that it is scored on. Each method is shown over all the seeds that it has.
 
 # %% tags=["experiment"]
 regimes = ("full", "low")

@@ -173,7 +173,7 @@ tuned = {
 printed_changes, changes = map(step_changes, tuned.values())
 gain = claims.BEST_STEP.effect(ours.rows)
 at_stake = f"""On the median pair, keeping one step for both full and low data costs {gain:.1f} AUROC
-    points in all."""
+    points, summed over the two."""
 judge(
     claims.BEST_STEP,
     ours,

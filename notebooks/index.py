@@ -63,6 +63,8 @@ def summary(mark, link):
     parts = [opening, "\n".join(verdicts)]
     if (findings["verdict"] == TOO_CLOSE).any():
         parts.append("*Too close to call* means that chance could explain our result.")
+    if ours.on_benchmarks and not ours.results.profile.trains_as_the_paper:
+        evidence.append("The paper's own network is a full-width ResNet-34.")
     if findings["loan"].any():
         evidence.append(
             "One training cannot show how much a result varies, so we estimate that from other "
@@ -104,10 +106,10 @@ for (axis, heights), (name, rows) in zip(panels, sources.items(), strict=True):
     axis.set_xlim(-0.5, 1.5)
     axis.spines["bottom"].set_visible(False)
     axis.grid(False)
-caption = """
+caption = f"""
 The winner among four detectors, for each training set (ID) and OOD set. A true best would fill its
-panel with one colour. Blues read the network's confidence, and oranges measure a distance. Pale
-wins are narrow.
+panel with one colour. Blue detectors read the network's confidence, and orange ones measure a distance
+to the training images. A pale cell is won by {standings.NARROW:g} points or less.
 """
 show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_sources(sources))
 

@@ -68,6 +68,11 @@ reversed_printed, reversed_ours = map(standings.reversals, counts.values())
 
 # %% tags=["answer"]
 overtaking = listing(f"{named(low)} overtook {named(full)}" for full, low in reversed_ours)
+record = counts[ours.label]
+_, *rivals = closest = (record["wins"] - record["losses"]).abs().idxmin()
+nearest = f""". One swap would be enough for the claim, and the closest comparison is
+    {" against ".join(map(named, rivals))}: {record["wins"][closest]} pairs to
+    {record["losses"][closest]} on {closest[0]} data."""
 judge(
     claims.DATA_SIZE,
     ours,
@@ -76,7 +81,7 @@ judge(
     ours=f"""We compared four detectors two at a time, to see which of the two wins on more pairs of
     datasets. We then cut the training images to {100 * ours.results.profile.fraction:g}% and compared
     them again. Winner and loser swapped places in {share(len(reversed_ours), 6, "comparison")}"""
-    + (f": {overtaking}." if reversed_ours else "."),
+    + (f": {overtaking}." if reversed_ours else nearest),
     box="answer",
 )
 

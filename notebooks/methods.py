@@ -13,11 +13,11 @@
 # | Detector | Reads | An image is suspect if | Learns from the training set |
 # |---|---|---|---|
 # | MSP | logits | no class stands out | nothing |
-# | ODIN | logits | the top logit is little above the mean one | nothing |
+# | ODIN | logits | the top logit barely exceeds the average logit | nothing |
 # | Mahalanobis | features | it is far from every class, given how classes spread | class means, one covariance |
 # | POD | features | it is far from the examples of every class | $M$ examples per class |
 #
-# Equations carry the paper's numbers, with its [misprints](errata.ipynb#misprints) corrected.
+# Equations are numbered as in the paper, with its [misprints](errata.ipynb#misprints) corrected.
 
 # %% tags=["parameters"]
 seed = 0  # of the points in the plane, and of the network

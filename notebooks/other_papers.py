@@ -25,9 +25,8 @@ check_parameters(globals())
 
 # %% [markdown]
 # Mahalanobis and ODIN were first published on a DenseNet-100 {cite:p}`lee2018,liang2018`, like two of
-# [our public networks](beyond_scale.ipynb). Those papers tune on OOD images, and give Mahalanobis several
-# layers. We do neither, and two of our test sets are [stand-ins](what_was_run.ipynb#images), so a gap
-# does not refute them. We could not obtain the tables of the checkpoints' own authors.
+# [our public networks](beyond_scale.ipynb). Our method differs from theirs, so a gap does not refute them.
+# We could not obtain the tables of the checkpoints' own authors.
 
 # %% tags=["experiment"]
 keys = ["network", "id", "ood", "method"]
@@ -48,6 +47,8 @@ else:
         We ran untuned detectors on the kind of network for which earlier papers give figures. Over
         {counted(len(gap), "figure")}, our AUROC differs from theirs by a median of {gap.median():.1f} points. The widest
         gap is {gap.max():.0f} points, for {named(widest["method"])} on {pair_name(widest["id"], widest["ood"])}.
+        Gaps are to be expected: those papers tune on OOD images and give Mahalanobis several layers, and two
+        of our test sets [stand in](what_was_run.ipynb#images) for theirs.
         """,
         "public DenseNet-100 checkpoints, each trained once",
     )

@@ -156,8 +156,10 @@ judge(
     best_scheme,
     largest,
     paper=f"""That scheme scores an image by its average distance to a few training images of the nearest class.
-    On low data its mean AUROC is {in_words[PUBLISHED]}.""",
-    ours=" ".join(
+    (average, average) takes the average over all classes, and (min, min) the single nearest image.
+    On low data, over {counted(printed["ood"].nunique(), "OOD set")}, (min, average) has a mean AUROC of {in_words[PUBLISHED]}.""",
+    ours=f"We have {counted(ours.rows['ood'].nunique(), 'OOD set')}. "
+    + " ".join(
         f"On {network_of(rows)}, (min, average) scores {in_words[name]}."
         for name, rows in measured.items()
     ),

@@ -19,7 +19,6 @@ from oodpaper.book import (
     Inquiry,
     check_parameters,
     judge,
-    remark,
     say,
     show_figure,
     show_source,
@@ -81,13 +80,16 @@ not_the_best = Claim(
     threshold=claims.NEGLIGIBLE,
 )
 highest = f"{mean['auroc'].max():.1f} after {counted(best_detector, 'epoch')}"
+too_short = " Every length is below the paper's shortest, so we never reach its fall."
 judge(
     not_the_best,
     ours,
     paper="As training grows from 50 to 500 epochs, accuracy keeps rising, while AUROC seems to fall after 200.",
     ours=f"""Of the {counted(len(mean), "length")} of training that we tried, the classifier is most accurate after
     {counted(most_accurate, "epoch")}. There MSP's AUROC is {mean["auroc"][most_accurate]:.1f},
-    {"which is also its highest" if best_detector == most_accurate else f"against a high of {highest}"}.""",
+    {"which is also its highest" if best_detector == most_accurate else f"against a high of {highest}"}.
+    We count only a gap of over one point."""
+    + too_short * int(mean.index.max() < 50),
     box="answer",
 )
 show_figure(
@@ -101,13 +103,6 @@ show_figure(
 )
 
 # %%
-remark(
-    f"""
-    Our longest training, {counted(mean.index.max(), "epoch")}, is shorter than the paper's shortest, and our
-    network is far smaller. So these runs do not reach the lengths at which the paper's AUROC falls.
-    """,
-    tested=mean.index.max() < 50,
-)
 table = tables.metric_table({ours.label: rows}, lines=["epochs"], bold=None)
 table.insert(0, "Accuracy", msp.groupby("epochs")["accuracy"].agg(tables.mean_and_spread))
 show_table(

@@ -29,7 +29,7 @@ check_parameters(globals())
 # %% [markdown]
 # ## Networks
 #
-# | Networks | Behind |
+# | Networks | Used in |
 # |---|---|
 # | Classifiers | Tables 1, 2, 5, 6, 8, 9, E.3 and G; Figures 3 to 5; most of the second part |
 # | POD+FT | its column of Tables 8, 9 and G; Table 7 |

@@ -103,7 +103,7 @@ class Evidence:
     def origin(self) -> str:
         if isinstance(self.results, Kept):
             return "the book's kept networks"
-        return "your own runs" if self.is_own else "the committed rows"
+        return "your own runs" if self.is_own else "the book's stored results"
 
     @property
     def sample(self) -> str:
@@ -161,7 +161,7 @@ class Evidence:
         if not self.on_benchmarks:
             text += " They exercise the method, and say nothing about the paper's figures."
         if any(split["source"].startswith("Stand-in") for split in self.results.splits().values()):
-            text += " Some test sets are stand-ins."
+            text += " Some test sets stand in for the official ones."
         ids = set(self.rows["id"])
         paired = {ood for dataset, ood in self.results.profile.pairs if dataset in ids}
         if missing := [name for name in self.results.missing if name in paired]:

@@ -83,6 +83,14 @@ def _doubt(verdict: Verdict) -> str:
         )
     if verdict.word == TOO_CLOSE and max(verdict.share, 1 - verdict.share) >= CERTAINTY:
         side = "for" if verdict.share > 0.5 else "against"
-        return f"Our result speaks {side} the claim, but noise alone could give one of its size."
-    chance = f"{verdict.share:.0%}"
-    return f"If we trained and tested again, we put the claim's chance of holding at {chance}."
+        return f"Our result speaks {side} the claim, but an effect this small could be chance."
+    chance = percent_in_doubt(verdict.share)
+    text = f"If we trained and tested again, we put the claim's chance of holding at {chance}."
+    bar = f" We decide only at {CERTAINTY:.0%} or more, or at {1 - CERTAINTY:.0%} or less."
+    return text + bar * (verdict.word == TOO_CLOSE)
+
+
+def percent_in_doubt(share: float) -> str:
+    """Rounded towards 50%, so that a share just short of the bar never prints as the bar."""
+    percent = 50 + int(round(100 * share - 50, 6))
+    return {0: "under 1%", 100: "over 99%"}.get(percent, f"{percent}%")

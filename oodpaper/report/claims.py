@@ -112,7 +112,7 @@ BEST_STEP = Claim(
     _odin_settings,
 )
 FINETUNING = Claim(
-    "Fine-tuning on pairs makes POD worse more often than better.",
+    "Fine-tuning on pairs of images makes POD worse more often than better.",
     lambda t: [[(t["pod"] - t["pod_ft"]).median()]],
     _of(["pod", "pod_ft"]),
 )

@@ -92,7 +92,9 @@ def curves(axis: Axes, rows: pd.DataFrame, x: str, metric: str = "auroc") -> dic
     return entries
 
 
-def regret_strips(panels: Mapping[str, pd.DataFrame], goal: float | None = None) -> Figure:
+def regret_strips(
+    panels: Mapping[str, pd.DataFrame], behind: str = "the best detector", goal: float | None = None
+) -> Figure:
     """Tables of `regrets`: a dot per case, a bar at their mean, and the worst as a number."""
     everything = pd.concat(panels.values())
     order = list(everything.max().sort_values(kind="stable").index)
@@ -121,6 +123,6 @@ def regret_strips(panels: Mapping[str, pd.DataFrame], goal: float | None = None)
     axes[0].set_xlim(min(1.2 * lowest, 0) - 0.6, 2.4 * max(highest, 5))
     axes[0].set_yticks(range(len(order)), map(detector_name, order))
     axes[0].set_ylim(len(order) - 0.4, -0.6)
-    figure.supxlabel("Regret (AUROC points; logarithmic beyond 5)", size="medium")
+    figure.supxlabel(f"AUROC points behind {behind} (logarithmic beyond 5)", size="medium")
     style.legend(figure, entries)
     return figure

@@ -39,6 +39,9 @@ NETWORKS = {
     "ResNet-34": "a full-width ResNet-34",  # the paper's
     "ResNet-34-w16-s2": "a quarter-width ResNet-34",
     "ResNet-10-w16-s2": "a quarter-width ResNet-10",
+    "WRN-10-1-s2": "a tiny wide residual network",
+    "resnet18.a1_in1k-112px": "a pretrained ResNet-18",
+    "dinov2-small-112px": "a pretrained DINOv2",
 }
 BACKBONES = {"resnet18.a1_in1k-112px": "ResNet-18", "dinov2-small-112px": "DINOv2"}
 REGIMES = {"full": "Full data", "low": "Low data"}

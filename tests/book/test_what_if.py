@@ -41,7 +41,7 @@ def odin(evidence):
 def test_a_committed_value_comes_from_the_committed_rows(runs):
     ask = Inquiry(None, "runs")
     ours = ask(paper.untuned, temperature=10)
-    assert (ours.origin, ours.results.profile.name) == ("the committed rows", "deep")
+    assert (ours.origin, ours.results.profile.name) == ("the book's stored results", "deep")
     assert set(odin(ours)["temperature"]) == {10} and not ours.not_run and not ours.beside()
     before = Before(ask, None)(paper.untuned)
     assert set(odin(before)["temperature"]) == {1000}
@@ -78,7 +78,7 @@ def test_when_nothing_can_answer_the_message_lists_what_can(runs, one_kept, aske
 
 def test_the_users_runs_come_first_only_on_real_images(runs, monkeypatch):
     Study(TINY).rows(*paper.untuned(TINY).values())
-    assert Inquiry(None, "runs")(paper.untuned).origin == "the committed rows"
+    assert Inquiry(None, "runs")(paper.untuned).origin == "the book's stored results"
 
     monkeypatch.setattr(profiles, "PAPER", TINY)  # whose images now count as the paper's
     monkeypatch.setitem(PROFILES, "cpu", replace(PROFILES["demo"].adjusted(epochs=2), name="cpu"))
