@@ -141,12 +141,12 @@ if not fresh:
 behind = [
     f"{points:z.1f} points on {network}" for network, points in at_worst.loc["combined"].items()
 ]
-beaten_on = at_worst.idxmin().loc[lambda steadiest: steadiest != "combined"]
+is_safer = at_worst < at_worst.loc["combined"]
 if worst.idxmin() != "combined":
     rivals = f"{named(worst.idxmin())} alone is safer, at {worst.min():z.1f} points."
-elif len(beaten_on):
-    rival = worst[beaten_on].idxmin()
-    rivals = f"""{named(rival)} alone does better on {listing(beaten_on.index[beaten_on == rival])},
+elif is_safer.any(axis=None):
+    rival = worst[is_safer.any(axis=1)].idxmin()
+    rivals = f"""{named(rival)} alone does better on {listing(at_worst.columns[is_safer.loc[rival]])},
     but trails by {worst[rival]:.1f} on {at_worst.loc[rival].idxmax()}."""
 else:
     rivals = "No single detector is safer."
