@@ -145,8 +145,9 @@ show_table(
 # : Without the images, detectors are fitted and measured on stored features of a sample.
 #
 # Retraining
-# : Some of these networks were trained a second time in order to be kept, from the same seed but on
-#   another machine. The rows of the new weights replaced those of the old.
+# : Some of these networks were trained a second time in order to be kept, from the same seed.
+#   The same kind of CPU and number of threads give the same weights again. Others round differently, and
+#   training magnifies that. The rows of the kept weights replaced the old ones.
 
 # %%
 causes = {

@@ -14,7 +14,7 @@ from oodpaper.study.committed import Committed
 from oodpaper.study.export import write_csv
 from oodpaper.study.kept import Kept, kept_path, restore
 from oodpaper.study.study import Study
-from oodpaper.system.storage import atomic_folder, file_hash, write_arrays, write_json
+from oodpaper.system.storage import atomic_folder, write_arrays, write_json
 from oodpaper.training.checkpoints import save_tensors
 
 TEST_IMAGES = 2000  # of each set, evenly spaced
@@ -25,7 +25,7 @@ def keep(study: Study, recipe: Recipe, kept: Path, committed: Committed) -> None
     """Write a trained network's folder under `kept`.
 
     Its checks are the AUROCs of every untuned detector: as `trained`, as `kept`, on the `sample`,
-    and in any `earlier` rows that were committed for other weights of the same recipe.
+    and in any `earlier` rows that were committed for another training of the same recipe.
     """
     run, target = study.run_of(recipe), kept_path(recipe, kept)
     experiment = replace(beyond.later(study.profile)["later"], networks=[recipe])
@@ -35,7 +35,7 @@ def keep(study: Study, recipe: Recipe, kept: Path, committed: Committed) -> None
 
     checks = pd.DataFrame({"trained": aurocs(study.rows(experiment))})
     earlier = committed.finished_rows(experiment)
-    if len(earlier) and committed.record(recipe)["weights"] != file_hash(run.weights_path)[:10]:
+    if len(earlier) and committed.record(recipe)["finished"] != run.record()["finished"]:
         checks["earlier"] = aurocs(earlier)
     restored = copy.copy(study)
     restored.runs = study.runs / "kept"

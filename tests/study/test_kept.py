@@ -15,6 +15,8 @@ from oodpaper.datasets.catalogue import obtain
 from oodpaper.datasets.splits import Split, save_split, split_path
 from oodpaper.study import Committed, Experiment, Kept, Pool, beyond, keeping
 from oodpaper.study.committed import NotCommittedError
+from oodpaper.study.export import export
+from oodpaper.system.storage import write_json
 from tests.tiny_study import ROOT, TINY, tiny_study, untuned
 
 FULL, LOW = TINY.classifiers()
@@ -81,6 +83,19 @@ def test_weights_are_rounded_only_if_no_auroc_moves(clone, tmp_path, monkeypatch
     assert kept.record(LOW)["kept"]["precision"] == precision
     trained = study.run_of(LOW).weights()["head.weight"]
     assert kept.classifier(LOW).net.head.weight.equal(trained) == (precision == "float32")
+
+
+@pytest.mark.parametrize("is_retrained", [False, True])
+def test_a_second_training_is_compared_with_the_first_even_if_equal(clone, tmp_path, is_retrained):
+    study = tiny_study(shutil.copytree(clone / "runs", tmp_path / "runs"))
+    committed, run = Committed(TINY, tmp_path / "results"), study.run_of(LOW)
+    later = replace(beyond.later(TINY)["later"], networks=[LOW])
+    export(study, list(later.measurements()), committed)
+    if is_retrained:
+        write_json(run.record_path, run.record() | {"finished": "2100-01-01T00:00:00+00:00"})
+    keeping.keep(study, LOW, tmp_path, committed)
+    checks = Kept(TINY, tmp_path).checks(LOW)
+    assert checks["trained"].equals(checks.get("earlier")) == is_retrained
 
 
 def test_the_rows_of_kept_weights_are_not_replaced_unasked(clone, tmp_path, monkeypatch):
