@@ -62,7 +62,7 @@ doctor: install-book  ## Check this machine, and print a report to paste into a 
 book: install-book  ## Build the book from the committed rows, with no download or training
 	@$(python) -m oodpaper book $(profile) $(params)
 
-notebook: install-book install-timm install-transformers  ## Re-execute one: NAME=low_data PARAMS="fraction=0.05 seeds=[0,1]"
+notebook: install-book install-timm install-transformers  ## Re-execute one: NAME=low_data PARAMS="temperature=50"
 	@$(python) -m oodpaper notebook "$$NAME" --params "$$PARAMS" $(profile)
 
 lab: install-lab install-timm install-transformers  ## Open the notebooks in JupyterLab

@@ -60,7 +60,9 @@ def judge(
 
 
 def badge(verdict: str) -> str:
-    return f'<span class="verdict {"-".join(verdict.split()[:2])}">{verdict}</span>'
+    return (
+        f'<b class="verdict {"-".join(verdict.split()[:2])}">{verdict}</b>'  # bold without our CSS
+    )
 
 
 def _verdict(claim: Claim, evidence: Evidence) -> Verdict:
