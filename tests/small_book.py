@@ -75,7 +75,7 @@ display(box("answer", "**No.** It depends."), box("scale", "Small networks."), r
 
 # %%
 for verdict in ("reproduced", "too-close", "not-seen", "not-tested"):
-    text = f'**[A claim](first.ipynb)** <span class="verdict {verdict}">{verdict}</span> Why.'
+    text = f'**[A claim](first.ipynb)** <b class="verdict {verdict}">{verdict}</b> Why.'
     display(box("finding", text), raw=True)
 display(box("claim", text), box("changed", "Re-executed."), raw=True)
 display(box("source", ":::{dropdown} Source\n```python\nx = 1\n```\n:::"), raw=True)

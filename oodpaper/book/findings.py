@@ -60,9 +60,8 @@ def judge(
 
 
 def badge(verdict: str) -> str:
-    return (
-        f'<b class="verdict {"-".join(verdict.split()[:2])}">{verdict}</b>'  # bold without our CSS
-    )
+    """Bold, so that it stands out in JupyterLab too, which lacks the book's style sheet."""
+    return f'<b class="verdict {"-".join(verdict.split()[:2])}">{verdict}</b>'
 
 
 def _verdict(claim: Claim, evidence: Evidence) -> Verdict:
