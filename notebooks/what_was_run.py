@@ -135,7 +135,7 @@ show_table(
 # %% [markdown]
 # ## Kept networks
 #
-# The repository [keeps some of these networks](guide/kept.md), so that anyone can try a detector on them
+# The repository [keeps six of these networks](guide/kept.md), so that anyone can try a detector on them
 # without training. Three things could set a figure on them apart from the book's.
 #
 # Rounding
@@ -145,7 +145,7 @@ show_table(
 # : Without the images, detectors are fitted and measured on stored features of a sample.
 #
 # Retraining
-# : Some of these networks were trained a second time in order to be kept, from the same seed.
+# : The low-data networks were trained a second time in order to be kept, from the same seed.
 #   The same kind of CPU and number of threads give the same weights again. Others round differently, and
 #   training magnifies that. The rows of the kept weights replaced the old ones.
 

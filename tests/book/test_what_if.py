@@ -64,6 +64,12 @@ def test_another_value_comes_from_the_kept_networks_on_both_sides(runs, one_kept
     assert not runs.exists()
 
 
+def test_the_kept_networks_answer_for_every_id_set_in_both_regimes(runs):
+    ours = Inquiry(None, "runs")(paper.untuned, temperature=50)
+    assert ours.origin == "the book's kept networks" and not ours.not_run
+    assert len(odin(ours)) == 2 * 13 and not runs.exists()
+
+
 @pytest.mark.parametrize(
     "asked", [{"regime": "low", "epsilon": 0.003}, {"regime": "full", "temperature": 50}]
 )
