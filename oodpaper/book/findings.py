@@ -42,7 +42,7 @@ def judge(
         basis = f"the toys, {counted(evidence['seed'].nunique(), 'draw')}"
     else:
         verdict, networks = _verdict(claim, evidence), evidence.rows["network"].unique()
-        times = "once" if evidence.seeds == 1 else f"{evidence.seeds} times"
+        times = {1: "once", 2: "twice"}.get(evidence.seeds, f"{evidence.seeds} times")
         basis = f"{literal(listing(map(network_name, networks)))}, trained {times}{evidence.sample}"
     lenders = listing(map(network_name, verdict.lenders))
     loan = f"We estimate the noise from repeated trainings of {lenders}." if verdict.lenders else ""
