@@ -64,7 +64,7 @@ class Kept(Results):
         if not self.networks:
             raise NotCommittedError(
                 f"{self.folder} keeps no network of the {profile.name} profile with these "
-                "settings. A clone of the project has seed 1 of `deep`; an installed wheel has none."
+                "settings. A clone of the project has seed 1 of `deep`; a wheel has none."
             )
         self.profile = profile.adjusted(
             seeds=sorted({recipe.seed for recipe in self.networks}),
