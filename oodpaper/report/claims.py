@@ -74,6 +74,13 @@ def _odin_settings(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(method=rows["epsilon"].astype(str) + " " + rows["temperature"].astype(str))
 
 
+def _before_and_after_finetuning(rows: pd.DataFrame) -> pd.DataFrame:
+    """POD may have more seeds than POD+FT. Only the seeds that both have are compared."""
+    rows = _of(["pod", "pod_ft"])(rows)
+    case = list(rows.columns.intersection(["regime", "id", "ood", "seed"]))
+    return rows[rows.groupby(case, dropna=False)["method"].transform("nunique") == 2]
+
+
 def _accuracies(rows: pd.DataFrame) -> pd.DataFrame:
     """Once for each network, since they do not depend on the OOD set."""
     rows = _of(["msp", "pod"])(rows).assign(ood="none")
@@ -114,7 +121,7 @@ BEST_STEP = Claim(
 FINETUNING = Claim(
     "Fine-tuning on pairs of images makes POD worse more often than better.",
     lambda t: [[(t["pod"] - t["pod_ft"]).median()]],
-    _of(["pod", "pod_ft"]),
+    _before_and_after_finetuning,
 )
 ACCURACY = Claim(
     "POD classifies about as well as the softmax.",

@@ -102,6 +102,14 @@ def test_a_lead_that_one_seed_makes_is_too_close():
     assert claims.ODIN_LEADS.effect(rows) > 3 and word(claims.ODIN_LEADS, rows) == TOO_CLOSE
 
 
+def test_fine_tuning_is_compared_only_on_the_seeds_that_have_it():
+    rows = pd.DataFrame(
+        {"method": ["pod_ft", "pod", "pod"], "seed": [0, 0, 1], "auroc": [70, 72, 90]}
+    )
+    rows = rows.merge(pd.DataFrame({"regime": ["full", "low"], "id": "a", "ood": "b"}), how="cross")
+    assert claims.FINETUNING.effect(rows) == 72 - 70
+
+
 def test_one_seed_borrows_the_spread_of_the_first_network_that_has_several():
     truth = four(80, 84, 80, 80)
     alone = study(truth, seeds=1, network=0, pair=0)
