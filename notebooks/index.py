@@ -16,6 +16,8 @@ profile = None  # to train: "paper", "deep", "cpu", "demo" or file.py:name; else
 source = "runs"  # "runs" may train; "finished" never does; "committed" reads only `book/results/`
 
 # %% tags=["remove-cell"]
+from textwrap import fill
+
 import pandas as pd
 from matplotlib.patches import Rectangle
 
@@ -26,6 +28,7 @@ from oodpaper.book.show import record
 from oodpaper.report import figures, standings, style, tables
 from oodpaper.report.claims import DATA_SIZE, NO_BEST
 from oodpaper.report.names import detector_name, regime_name
+from oodpaper.report.prose import counted, literal
 from oodpaper.report.published import published
 from oodpaper.report.tables import PUBLISHED
 from oodpaper.report.verdicts import TOO_CLOSE
@@ -85,9 +88,13 @@ say(summary(badge, "{}.ipynb"), box="answer")
 
 printed = standings.of_methods(published("results"), standings.TABLE_1)
 sources = {PUBLISHED: printed, ours.label: ours.rows}
-regimes = ("full", "low")
+sources |= {name: standings.complete_seeds(rows) for name, rows in ours.beside().items()}
 figure, panels = figures.panels_by_pair(sources, line_height=0.19)
+panels[0][0].get_gridspec().set_width_ratios(
+    [rows["regime"].nunique() for rows in sources.values()]
+)
 for (axis, heights), (name, rows) in zip(panels, sources.items(), strict=True):
+    regimes = sorted(rows["regime"].unique())
     for x, regime in enumerate(regimes):
         for best in standings.winners(standings.in_regime(rows, regime)).itertuples():
             y, shade = (
@@ -100,16 +107,22 @@ for (axis, heights), (name, rows) in zip(panels, sources.items(), strict=True):
             axis.text(
                 x, y, winner, ha="center", va="center_baseline", size=9.5, color=style.ink_on(shade)
             )
-    axis.set_xticks([0, 1], map(regime_name, regimes))
+    axis.set_xticks(range(len(regimes)), map(regime_name, regimes))
     axis.tick_params(axis="x", length=0, labeltop=True, labelbottom=False, pad=-12)
-    axis.set_title(name, loc="center", size=10)
-    axis.set_xlim(-0.5, 1.5)
+    axis.set_title(fill(name, 17), loc="center", size=10)
+    axis.set_xlim(-0.5, len(regimes) - 0.5)
     axis.spines["bottom"].set_visible(False)
     axis.grid(False)
+seeds_of = [
+    f"{literal(name)} has {counted(rows['seed'].nunique(), 'seed')}."
+    for name, rows in sources.items()
+    if name != PUBLISHED
+]
 caption = f"""
 The winner among four detectors, for each training set (ID) and OOD set. A true best would fill its
 panel with one colour. Blue detectors read the network's confidence, and orange ones measure a distance
 to the training images. A pale cell is won by {standings.NARROW:g} points or less.
+{" ".join(seeds_of)}
 """
 show_figure(figure, "The best detector on each pair", caption, csv=tables.tidy_sources(sources))
 
@@ -148,6 +161,11 @@ say("\n".join(["| Claim | Verdict |", "|---|---|", *lines]), box="claims")
 #   (min, average) takes the class whose references are nearest on average. POD+FT is POD after
 #   fine-tuning. [Four detectors](methods.ipynb) has the equations. Other names, such as KNN, are
 #   [later detectors](beyond_detectors.ipynb).
+#
+# The verdicts
+# : *Reproduced* means that the claim would very likely hold again with new networks and test images.
+#   *Not seen on our smaller network* means that it would very likely fail there, which does not refute
+#   the paper. On the paper's own network, that is *contradicted*. The rest are *too close to call*.
 #
 # Profile
 # : The scale of a run. `paper` trains the paper's own network, a full-width ResNet-34. `deep` has its

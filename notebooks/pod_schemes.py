@@ -113,7 +113,10 @@ measured = {
 printed = standings.with_schemes(published("pod_schemes").query("table == 'E.3'"))
 sources = {PUBLISHED: printed} | measured
 mean = {name: rows.groupby("method")["auroc"].mean()[three] for name, rows in sources.items()}
-all_nine = ours.rows.groupby(["g_cls", "g_ex", "seed"], sort=False)["auroc"].mean().reset_index()
+all_nine = {
+    name: rows.groupby(["g_cls", "g_ex", "seed"], sort=False)["auroc"].mean().reset_index()
+    for name, rows in (ours.beside() | {ours.label: ours.rows}).items()
+}
 
 
 # %%
@@ -186,15 +189,17 @@ show_table(
     """,
     csv=tables.tidy_sources(sources),
 )
-square = tables.metric_table({ours.label: all_nine}, lines=["g_cls"], columns="g_ex", bold=None)
+square = tables.metric_table(all_nine, lines=["g_cls"], columns="g_ex", bold=None)
+square.index.names = ["Over classes", *square.index.names[1:]]
 show_table(
-    square.add_suffix(" over references").rename_axis("Over classes"),
+    square.add_suffix(" over references"),
     "All nine schemes",
     f"""
     Mean AUROC (%) over the OOD sets, with {dataset_name(ours.rows["id"][0])} as ID on low data.
     The figures are {ours.spread}. The maximum over classes is negated, as the minimum is. {ours.stamp}
+    {seeds_beside(ours)}
     """,
-    csv=ours.rows,
+    csv=tables.tidy_sources(ours.beside() | {ours.label: ours.rows}),
 )
 
 # %% [markdown]
