@@ -242,10 +242,11 @@ remark(
 )
 
 # %% [markdown]
-# ## Does the winner change with the pair?
+# ## Where do distances win?
 #
 # The *lead* is the AUROC of the better distance detector (Mahalanobis or POD), less that of the better
-# softmax one (MSP or ODIN). Where a line has both signs, the winner changes.
+# softmax one (MSP or ODIN). These are means, so [the verdict](full_data.ipynb) on whether the winner
+# changes also weighs their noise.
 
 # %%
 lead = standings.family_gap(by_pair).unstack("ood").reorder_levels(setting)
@@ -260,7 +261,8 @@ ours_won, theirs_won = won.iloc[0]
 remark(
     f"""
     **Distances win less often than published.** On the full data they win {theirs_won:.0f} of these pairs in the
-    paper, and {ours_won:.0f} on our quarter-width ResNet-34.
+    paper, and {ours_won:.0f} on our quarter-width ResNet-34. We [tested one possible
+    cause](what_was_run.ipynb#does-the-way-of-shrinking-tinyimagenet-matter), our way of shrinking TinyImageNet.
     """,
     tested=ours_won < theirs_won,
 )

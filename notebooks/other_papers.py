@@ -48,7 +48,8 @@ else:
         {counted(len(gap), "figure")}, our AUROC differs from theirs by a median of {gap.median():.1f} points. The widest
         gap is {gap.max():.0f} points, for {named(widest["method"])} on {pair_name(widest["id"], widest["ood"])}.
         Gaps are to be expected: those papers tune on OOD images and give Mahalanobis several layers, and two
-        of our test sets [stand in](what_was_run.ipynb#images) for theirs.
+        of our test sets [stand in](what_was_run.ipynb#images) for theirs. Even [the way of shrinking
+        TinyImageNet](what_was_run.ipynb#does-the-way-of-shrinking-tinyimagenet-matter) moves a score.
         """,
         "public DenseNet-100 checkpoints, each trained once",
     )

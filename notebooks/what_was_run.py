@@ -19,6 +19,7 @@ from oodpaper.book import Inquiry, check_parameters, say, show_table
 from oodpaper.report import resampler_trial
 from oodpaper.report.names import dataset_name, network_name, regime_name
 from oodpaper.report.prose import counted, listing, literal, named, share
+from oodpaper.report.standings import DISTANCE
 from oodpaper.report.tables import PUBLISHED, Cell, metric_table
 from oodpaper.runner.plan import duration
 from oodpaper.study import PROFILES, Committed, Kept, beyond, paper
@@ -45,7 +46,7 @@ check_parameters(globals())
 # [verdict](verdicts.md) is reached on the largest network that can test its claim.
 #
 # Tables 8, 9 and G show each method over all the seeds that it has. Other tables take the seeds that are
-# complete for everything that they compare. Every caption names its network and counts its seeds.
+# complete for everything that they compare.
 #
 # The toys, the audit and the small networks of [Four detectors](methods.ipynb) and [Your own
 # detector](own_detector.ipynb) are computed afresh by their pages, on the CPU.
@@ -228,18 +229,24 @@ def span(points):
 
 
 moves = change["nearest_jpeg"].groupby("method", sort=False).agg(span)
+architectures = listing(map(network_name, trial["network"].unique()))
+tried_on = f"{architectures} with seed {listing(trial['seed'].unique())}"
+by_distance = best.isin(DISTANCE)
+missed = by_distance[by_distance[PUBLISHED] & ~by_distance["Bilinear"]]
 trained_on = best.index.to_frame(index=False).groupby("regime", sort=False)["id"]
 say(
     f"""
     **In place of bilinear shrinking, nearest neighbour with JPEG moves the AUROC by up to
     {change["nearest_jpeg"].abs().max():.1f} points, and changes the best detector on {on_networks(best["Nearest, JPEG"] != best["Bilinear"])}.**
+    We miss {len(missed)} of the paper's wins by a distance detector on TinyImageNet, and this way of
+    shrinking brings back {missed["Nearest, JPEG"].sum() or "none"} of them.
 
     - The change in points is {listing(f"{points} for {named(method)}" for method, points in moves.items())}.
     - Nearest neighbour alone moves a detector by up to {change["nearest"].abs().max():.1f} points, and JPEG alone by up to {change["bilinear_jpeg"].abs().max():.1f}.
     - With bilinear shrinking, the paper's best detector wins on {on_networks(best["Bilinear"] == best[PUBLISHED])}.
       With nearest neighbour and JPEG, it wins on {on_networks(best["Nearest, JPEG"] == best[PUBLISHED])}.
 
-    This rests on {counted(len(best), "kept network")}: {listing(map(network_name, trial["network"].unique()))} with seed {listing(trial["seed"].unique())},
+    This rests on {counted(len(best), "kept network")}: {tried_on},
     trained on {", and on ".join(f"the {regime_name(r).lower()} of {listing(map(dataset_name, ids))}" for r, ids in trained_on)}.
     Another seed could change a winner.
     """
@@ -247,9 +254,10 @@ say(
 show_table(
     metric_table(resampler_trial.sources(trial), lines=["id", "regime"]),
     "TinyImageNet, shrunk in four ways",
-    """
+    f"""
     AUROC of the paper's four untuned detectors, with each line's best in bold. A network's first line
     is what the rest of the book uses. Its last is the paper's, from a larger network and the paper's files.
+    Ours: {tried_on}.
     """,
     csv=trial,
 )
@@ -278,5 +286,6 @@ show_table(
 # | DINOv2 | *Hindsight.* We saw its OOD results in a pilot on 400 images a set. Its image size and its head's recipe are ResNet-18's, and Combined was left as it was. *Bears on:* DINOv2. |
 # | Scatter at equal accuracy | *Hindsight.* We chose this measure having seen the sweeps of seed 0, and all of Figure 6. *Bears on:* [When does the order flip?](beyond_flips.ipynb#among-networks-of-equal-accuracy) |
 # | The best fixed detector, and the best statistic | *Hindsight.* Each is picked on the results that it is then reported on, which flatters it. *Bears on:* the standards that choosing and predicting are held to. |
+# | The rule for verdicts | *Hindsight.* We wrote [the rule](verdicts.md) knowing the rows of `cpu`, of `paper`, and of `deep` on seed 0 and on low data. Its comparison with noise alone was set on simulated rows, and no part was chosen for the verdicts that it gives. *Bears on:* every verdict. |
 #
 # [How verdicts are reached](verdicts.md) gives the rule by which these rows judge the paper's claims.
