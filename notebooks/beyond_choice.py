@@ -133,7 +133,7 @@ at_worst = at_worst.dropna()  # a transformer has no ASH or SCALE
 worst = at_worst.max(axis=1)
 extent = "; ".join(groups[name].extent for name in ("later", "pretrained") if name in groups)
 if beside := kinds.get("on the paper's network"):
-    extent += f"; `paper` profile, {beside[0]['network'].iloc[0]}, {counted(beside[0]['seed'].nunique(), 'seed')}"
+    extent += f"; `paper` profile, {beside[2]}, {counted(beside[0]['seed'].nunique(), 'seed')}"
 if not fresh:
     extent += "; only the design networks, which flatters Combined"
 

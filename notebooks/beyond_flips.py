@@ -274,7 +274,8 @@ show_table(
     f"""
     *In the mean:* each detector is ahead somewhere in the mean over seeds. *On every seed:* each is
     ahead somewhere by more than {NARROW:g} points on every seed. *Decided:* each has a win that passes
-    [the test against noise](beyond_wins.ipynb), for which the second network's rows lack the data. {stamp}
+    [the test against noise](beyond_wins.ipynb), for which the second network's rows lack the data.
+    The verdict on the paper's claim about the amount of data is [in its own chapter](low_data.ipynb). {stamp}
     """,
     csv=flips.astype(float).reset_index(),
     decimals=0,

@@ -45,8 +45,8 @@ check_parameters(globals())
 # data* means that the classifier learns from the whole training set.
 #
 # All [four detectors](methods.ipynb) read that same classifier, and none sees an OOD image before
-# the test. Each ID set is tested against those of seven OOD sets that share none of its classes,
-# which makes 16 *pairs*. [The setup](setup.ipynb) has the details.
+# the test. There are seven OOD sets. Each ID set is tested against those that share none of its
+# classes, which makes 16 *pairs*. [The setup](setup.ipynb) has the details.
 
 # %% tags=["experiment"]
 ask = Inquiry(profile, source, seeds=seeds, datasets=datasets, epochs=epochs)
@@ -78,13 +78,14 @@ def ranges(table):
 
 gaps, printed_gaps = ranges(auroc), ranges(printed_auroc)
 favourite = firsts.index[0]  # it has the most first places
-shortfall = (auroc.max(axis=1) - auroc[favourite]).max()
-retrained = ours.rows.groupby(["id", "ood", "method"])["auroc"]
-swing = (retrained.max() - retrained.min()).max()
+worst_pair = (auroc.max(axis=1) - auroc[favourite]).idxmax()
+by_seed = ours.rows.pivot_table("auroc", [*auroc.index.names, "seed"], "method").loc[worst_pair]
+shortfall = by_seed[auroc.loc[worst_pair].idxmax()] - by_seed[favourite]
 
 # %% tags=["answer"]
 places = [f"{named(favourite)} on {counted(firsts[favourite], 'pair')}"]
 places += [f"{named(method)} on {count or 'none'}" for method, count in firsts.iloc[1:].items()]
+each = [f"{points:z.1f}".replace("-", "−") for points in shortfall]
 judge(
     claims.NO_BEST,
     ours,
@@ -92,9 +93,10 @@ judge(
     {printed_firsts.iloc[0]} of the {len(printed_auroc)} pairs of datasets.""",
     ours=f"""We tested four detectors on {counted(len(auroc), "pair")} of datasets, where a pair is
     one set of images to train on and another to flag as unfamiliar. The winner was
-    {listing(places)}. At its worst, {named(favourite)} fell {shortfall:.1f} points behind the winner,
+    {listing(places)}. At its worst, {named(favourite)} fell {shortfall.mean():.1f} points behind the winner,
     on a scale where guessing scores 50 and a perfect detector 100."""
-    + f" Merely training the network again moved a score by up to {swing:.1f}." * (ours.seeds > 1),
+    + f" That gap was {listing(each)} points in the separate trainings."
+    * (shortfall.nunique() > 1),
     box="answer",
 )
 sources = {PUBLISHED: printed_full, ours.label: ours.rows}

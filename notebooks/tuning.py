@@ -110,7 +110,7 @@ show_figure(
 )
 
 # %% [markdown]
-# These gains are a ceiling. Each setting is chosen on the very test images that are then reported,
+# These gains are optimistic. Each setting is chosen on the very test images that are then reported,
 # as if one knew beforehand which OOD images would come. And a detector that starts out worse than
 # guessing gains even from a setting that turns its scores into noise. [What is tuning worth,
 # honestly?](beyond_tuning.ipynb) tunes on a few held-out images instead, and on the wrong OOD set.

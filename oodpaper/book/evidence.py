@@ -157,7 +157,9 @@ class Evidence:
 
     def show(self) -> None:
         """The note under a page's answer."""
-        text = f"**Scale.** “Ours” means {self.origin}: {self.extent}.{self.about_the_sample}"
+        text = (
+            f"**Scale.** This answer rests on {self.origin}: {self.extent}.{self.about_the_sample}"
+        )
         if not self.on_benchmarks:
             text += " They exercise the method, and say nothing about the paper's figures."
         if any(split["source"].startswith("Stand-in") for split in self.results.splits().values()):

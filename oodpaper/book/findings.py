@@ -84,7 +84,10 @@ def _doubt(verdict: Verdict) -> str:
         )
     if verdict.word == TOO_CLOSE and max(verdict.share, 1 - verdict.share) >= CERTAINTY:
         side = "for" if verdict.share > 0.5 else "against"
-        return f"Our result speaks {side} the claim, but an effect this small could be chance."
+        return (
+            f"Our result speaks {side} the claim, but our figures are so noisy that chance alone "
+            "could give as wide a margin."
+        )
     chance = percent_in_doubt(verdict.share)
     text = f"If we trained and tested again, we put the claim's chance of holding at {chance}."
     bar = f" We decide only at {CERTAINTY:.0%} or more, or at {1 - CERTAINTY:.0%} or less."
