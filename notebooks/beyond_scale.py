@@ -122,12 +122,14 @@ axes[1].set(title="Same winner", xlabel=f"Pairs, of {len(away)}", xlim=(0, len(a
 axes[1].axvline(commonest.iloc[0], color=style.INK, linewidth=1, linestyle="--", zorder=0)
 axes[0].invert_yaxis()
 axes[0].locator_params("x", nbins=3)
+seeds = standings.in_regime(trained_here, regime).groupby("rung")["seed"].nunique()[climbed]
 show_figure(
     figure,
     "Our networks against the published results",
     f"""
     On {when}, for the paper's four untuned detectors. Differences count in either direction. The dashed
-    line is what always naming {named(commonest.index[0])} as the winner would get.
+    line is what always naming {named(commonest.index[0])} as the winner would get. From the top, the
+    networks have {listing(counted(count, "seed") for count in seeds)}.
     """,
     csv=four[four["rung"].isin([*climbed, PUBLISHED])].merge(away.index.to_frame(index=False)),
 )
@@ -168,7 +170,10 @@ def show_rungs(table, title, caption, csv, decimals=1):
 show_rungs(
     markers,
     "The markers of each rung",
-    "Means over the seeds, with accuracies in percent.",
+    """
+    Means over the seeds, with accuracies in percent. The tables and figures below use these seeds too,
+    except that POD+FT may have fewer.
+    """,
     pd.concat([features, accuracies.dropna(subset="accuracy")]),
     decimals=2,
 )

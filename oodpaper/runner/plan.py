@@ -81,7 +81,7 @@ class Plan:
 
     def summary(self, side_by_side: int) -> str:
         if not self.left:
-            return f"Networks: {len(self.done)} trained and scored, none left."
+            return f"Networks: {len(self.done)} done, none left."
         unfinished, to_train = self.unfinished, len(self.to_train)
         seconds = max(self.seconds / side_by_side, *unfinished.values())
         return (
