@@ -122,7 +122,8 @@ say(f"{opening} The times leave out scoring.\n\n" + "\n".join(lines), box="answe
 by_group = planned.join(hours).groupby(["profile", "group"], sort=False)
 table = by_group.agg(Finished=("name", "count"), Planned=("recipe", "size"))
 table["Hours"] = by_group["Hours"].sum(min_count=1)
-devices = "; ".join(map(literal, filter(None, done["device"].dropna().unique())))
+used = {device for own in done["device"].dropna() for device in own.split("; ") if device}
+devices = "; ".join(map(literal, sorted(used)))
 show_table(
     table.rename_axis(["Profile", "Networks"]),
     "The networks",
