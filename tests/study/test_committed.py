@@ -169,8 +169,8 @@ def test_the_repositorys_deep_rows_cover_tables_8_and_9():
     cell = ["id", "ood", "regime", "method"]
     first_seed = rows.query("seed == 0")
     assert len(first_seed) == len(first_seed.drop_duplicates(cell)) == 13 * 2 * 7
-    untuned = rows.query("regime == 'low' and method in ['msp', 'odin', 'mahalanobis', 'pod']")
-    assert untuned.groupby(cell)["seed"].agg(sorted).tolist() == [[0, 1, 2]] * 13 * 4
+    seeds = rows.query("method != 'pod_ft'").groupby(cell)["seed"].agg(sorted)
+    assert seeds.tolist() == [[0, 1, 2]] * 13 * 2 * 6
 
 
 def test_the_repositorys_paper_networks_reach_the_published_accuracy():
